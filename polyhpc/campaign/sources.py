@@ -12,9 +12,11 @@ from polyhpc.errors import InputError
 from polyhpc.limits import check_cases
 from polyhpc.solver.problem import Problem
 from polyhpc.store.identity import content_id, digest
-from polyhpc.structure.formats import read_structure
+from polyhpc.structure.formats import read_grain_map, read_structure
 from polyhpc.structure.generator import GENERATOR_REVISION, generate, generated_name
 from polyhpc.structure.microstructure import Microstructure, voxel_edges
+from polyhpc.structure.solvable import to_structure
+from polyhpc.structure.units import NO_SIZE
 
 
 class Source(NamedTuple):
@@ -32,7 +34,9 @@ class Source(NamedTuple):
         if isinstance(self.origin, int):
             assert campaign.structures.generate
             return generate(campaign.structures.generate, campaign.seed, self.origin)
-        structure = read_structure(self.origin, campaign.structures)
+        # The driver gave this file's notes when it surveyed it, so a worker gives none.
+        options = campaign.structures
+        structure = to_structure(read_grain_map(self.origin, options), options)
         if content_id(structure) != self.structure_id:
             raise InputError(f"{self.origin}: has changed since the launch; launch again.")
         return structure
@@ -54,7 +58,7 @@ def survey(campaign: Campaign, share: slice) -> Survey:
     for path in _matching_files(campaign.structures.files or ())[share]:
         structure = read_structure(path, campaign.structures)
         if structure.cell_nm is None and campaign.solver.cell_nm is None:
-            raise InputError(f"{path}: the file has no length unit; set solver.cell_nm.")
+            raise InputError(f"{path}: {NO_SIZE}; set solver.cell_nm.")
         shapes[structure.shape] = str(path), Problem.of(structure, campaign.solver)
         structure_id = content_id(structure)
         first = sources.setdefault(structure_id, Source(structure_id, path))

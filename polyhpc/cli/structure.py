@@ -8,6 +8,7 @@ import typer
 from polyhpc.cli.common import Json, flag, given, print_json
 from polyhpc.errors import InputError
 from polyhpc.files import require_writable
+from polyhpc.structure.units import sides_text
 
 if TYPE_CHECKING:
     from polyhpc.structure.settings import ReadOptions
@@ -22,7 +23,10 @@ Phase = Annotated[
     typer.Option("--phase", help="The phase to solve as the cubic material, or `all` of them."),
 ]
 FillUnassigned = Annotated[
-    bool, typer.Option("--fill-unassigned", help="Give unassigned voxels to the nearest grain.")
+    bool,
+    typer.Option(
+        "--fill-unassigned", help="Give unassigned voxels, up to half, to the nearest grain."
+    ),
 ]
 Degrees = Annotated[bool, typer.Option("--degrees", help="The file's Euler angles are in degrees.")]
 DamaskMaterial = Annotated[
@@ -101,7 +105,7 @@ def generate(
     structure = generator.generate(settings, seed, index)
     write_npz(output, structure)
     print(
-        f"{output}: {structure.grains} grains on {_by(structure.shape)} voxels, "
+        f"{output}: {structure.grains} grains on {sides_text(structure.shape)} voxels, "
         f"{structure.texture} texture"
     )
 
@@ -120,7 +124,7 @@ def inspect(
     tesr_convention: TesrConvention = None,
 ) -> None:
     """Describe a structure file, and say whether it can be solved."""
-    from polyhpc.structure.formats import read_grain_map
+    from polyhpc.structure.formats import prepare, read_grain_map
 
     options = read_options(phase, fill_unassigned, degrees, damask_material, tesr_convention)
     if plot:
@@ -131,7 +135,7 @@ def inspect(
     grain_map = read_grain_map(structure, options)
     facts = grain_map.describe()
     try:
-        grain_map.to_structure(options)
+        prepare(grain_map, options)
         facts["cannot_solve"] = None
     except InputError as refusal:
         facts["cannot_solve"] = str(refusal).removeprefix(f"{structure}: ")
@@ -149,8 +153,8 @@ def _print_facts(facts: dict[str, Any]) -> None:
     ready = "yes" if facts["cell_nm"] else "yes, if simulate is given --cell-nm"
     lines = {
         "structure": facts["structure"],
-        "shape": f"{_by(facts['shape'])} voxels",
-        "cell": _by(facts["spacing"]) + (" nm" if facts["cell_nm"] else ", in no known unit"),
+        "shape": f"{sides_text(facts['shape'])} voxels",
+        "cell": _cell_text(facts["spacing"], facts["unit"], facts["cell_nm"]),
         "grains": facts["grains"],
         "neighbour pairs": f"{facts['neighbour_pairs']} (periodic)",
         "largest grain": f"id {largest['id']}, {largest['voxels']} voxels, angles {angles} rad",
@@ -167,5 +171,10 @@ def _print_facts(facts: dict[str, Any]) -> None:
             print(f"{label:<17}{value}")
 
 
-def _by(sides: tuple[float, ...]) -> str:
-    return " × ".join(f"{side:g}" for side in sides)
+def _cell_text(spacing: list[float], unit: str | None, cell_nm: list[float] | None) -> str:
+    if unit is None:
+        return f"{sides_text(spacing)}, in no known unit"
+    stated = f"{sides_text(spacing)} {unit}"
+    if cell_nm is None:
+        return f"{stated}, which is taken as a placeholder"
+    return stated if unit == "nm" else f"{sides_text(cell_nm)} nm ({stated} in the file)"

@@ -1,7 +1,8 @@
-"""Grains as a file holds them, and what it takes to make them fit to solve."""
+"""Grains as a file holds them, with their phases and any voxels that are in no grain."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from polyhpc.errors import InputError
 from polyhpc.limits import check_grains
 from polyhpc.structure.graph import shared_faces
-from polyhpc.structure.microstructure import Microstructure, count_voxels
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.microstructure import count_voxels
+from polyhpc.structure.units import Edges, stated_cell_nm
 
 CUBIC, NOT_STATED = "cubic", "not stated"
 
@@ -25,8 +26,12 @@ class GrainMap:
     file_ids: NDArray[np.int64]
     """What the file calls each grain."""
     euler: NDArray[np.float64]
-    spacing: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    spacing: Edges = (1.0, 1.0, 1.0)
+    """The voxel's edges, as the file gives them."""
     spacing_is_nm: bool = False
+    """True for a .npz file's `cell_nm`, which is never a placeholder."""
+    unit: str | None = None
+    """The unit of `spacing` that another program's file states."""
     phases: NDArray[np.str_] | None = None
     """Each grain's phase, by the number or name that the file gives it."""
     lattices: Mapping[str, str] = field(default_factory=dict)
@@ -37,12 +42,23 @@ class GrainMap:
     def grains(self) -> int:
         return len(self.euler)
 
+    @property
+    def cell_nm(self) -> Edges | None:
+        """The voxel's edges, or None if the file has no unit or only a placeholder size."""
+        if self.unit:
+            return stated_cell_nm(self.spacing, self.unit, self.grain_ids.shape)
+        return self.spacing if self.spacing_is_nm else None
+
+    @cached_property
+    def voxels(self) -> NDArray[np.int64]:
+        """[grains]: how many voxels each grain has."""
+        return count_voxels(self.grain_ids, self.grains + 1)[:-1]
+
     def describe(self) -> dict[str, Any]:
         """The facts that `inspect` prints, ready for JSON."""
-        counts = count_voxels(self.grain_ids, self.grains + 1)
-        voxels, largest = counts[:-1], counts[:-1].argmax()
+        voxels, largest = self.voxels, self.voxels.argmax()
         pairs, _ = shared_faces(self.grain_ids, self.grains + 1)
-        phases = self._grain_phases()
+        phases = self.grain_phases()
         return {
             "structure": self.path.stem,
             "shape": list(self.grain_ids.shape),
@@ -54,70 +70,28 @@ class GrainMap:
                 "euler": self.euler[largest].tolist(),
             },
             "spacing": list(self.spacing),
-            "cell_nm": list(self.spacing) if self.spacing_is_nm else None,
+            "unit": "nm" if self.spacing_is_nm else self.unit,
+            "cell_nm": list(self.cell_nm) if self.cell_nm else None,
             "phases": {
                 phase: {"lattice": lattice, "voxels": int(voxels[phases == phase].sum())}
-                for phase, lattice in self._lattices_present().items()
+                for phase, lattice in self.lattices_present().items()
             },
-            "unassigned_voxels": int(counts[-1]),
+            "unassigned_voxels": self.grain_ids.size - int(voxels.sum()),
             "texture": self.texture,
         }
 
-    def to_structure(self, options: ReadOptions) -> Microstructure:
-        kept = self._grains_to_solve(options.phase)
-        grains = np.count_nonzero(kept)
-        grain_ids = self.grain_ids
-        if not kept.all():
-            renumbered = np.where(kept, np.cumsum(kept) - 1, grains)
-            grain_ids = np.append(renumbered, grains).astype(np.int32)[grain_ids]
-        if (unassigned := grain_ids == grains).any():
-            if not options.fill_unassigned:
-                outside = "" if kept.all() else f" or outside phase {options.phase}"
-                raise InputError(
-                    f"{self.path}: {np.count_nonzero(unassigned):,} voxels are unassigned"
-                    f"{outside}, and the solver has no pores; --fill-unassigned gives each to the "
-                    "nearest grain."
-                )
-            grain_ids = _filled(grain_ids, unassigned, self.spacing)
-        cell_nm = self.spacing if self.spacing_is_nm else None
-        return Microstructure(
-            grain_ids, self.euler[kept], cell_nm, self.spacing, self.path.stem, self.texture
-        )
-
     def may_be_cubic(self) -> NDArray[np.bool_]:
-        return may_be_cubic(self._grain_phases(), self.lattices)
+        """[grains]: true unless the file gives the grain's phase another lattice."""
+        return may_be_cubic(self.grain_phases(), self.lattices)
 
-    def _grain_phases(self) -> NDArray[np.str_]:
+    def grain_phases(self) -> NDArray[np.str_]:
+        """[grains]: each grain's phase, which is "1" in a file that has no phases."""
         return np.full(self.grains, "1") if self.phases is None else self.phases
 
-    def _lattices_present(self) -> dict[str, str]:
-        present = np.unique(self._grain_phases()).tolist()
+    def lattices_present(self) -> dict[str, str]:
+        """The crystal system of each phase that has grains."""
+        present = np.unique(self.grain_phases()).tolist()
         return {phase: self.lattices.get(phase, NOT_STATED) for phase in present}
-
-    def _grains_to_solve(self, choice: str | None) -> NDArray[np.bool_]:
-        lattices = self._lattices_present()
-        listing = ", ".join(f"{phase}: {lattice}" for phase, lattice in lattices.items())
-        if choice is None:
-            if len(lattices) > 1:
-                raise InputError(
-                    f"{self.path}: has {len(lattices)} phases ({listing}), and the solver takes "
-                    "one cubic material; --phase all treats every grain as that material, and "
-                    f"--phase {next(iter(lattices))} --fill-unassigned keeps one phase."
-                )
-            if not self.may_be_cubic().all():
-                [lattice] = lattices.values()
-                raise InputError(
-                    f"{self.path}: its phase is {lattice}, not cubic; --phase all treats its "
-                    "grains as the cubic material all the same."
-                )
-        elif choice.casefold() != "all":
-            kept = np.char.lower(self._grain_phases()) == choice.lower()
-            if not kept.any():
-                raise InputError(
-                    f"{self.path}: has no phase '{choice}'; give `all` or one of these ({listing})."
-                )
-            return kept
-        return np.ones(self.grains, bool)
 
 
 def may_be_cubic(phases: NDArray[np.str_], lattices: Mapping[str, str]) -> NDArray[np.bool_]:
@@ -153,15 +127,3 @@ def rows_for(
             f"{first_id} to {first_id + rows - 1}. Give one for every id."
         )
     return file_ids - first_id
-
-
-def _filled(
-    grain_ids: NDArray[np.int32], unassigned: NDArray[np.bool_], spacing: tuple[float, ...]
-) -> NDArray[np.int32]:
-    """The nearest grain is sought inside the box, since a scan's far side is no neighbour."""
-    from scipy.ndimage import distance_transform_edt
-
-    nearest = distance_transform_edt(
-        unassigned, spacing, return_distances=False, return_indices=True
-    )
-    return grain_ids[tuple(nearest)]

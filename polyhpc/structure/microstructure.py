@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from polyhpc.errors import InputError
 from polyhpc.limits import MAX_CELL_NM, MIN_CELL_NM
 from polyhpc.structure.orientation import check_radians, from_bunge
+from polyhpc.structure.units import NO_SIZE
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Microstructure:
     """Bunge angles in radians, a row a grain."""
     cell_nm: tuple[float, float, float] | None = None
     aspect: tuple[float, float, float] = (1.0, 1.0, 1.0)
-    """Voxel edges in any unit, where `cell_nm` is not known."""
+    """Voxel edges in any unit, as a file gave them. They serve where `cell_nm` is not known."""
     name: str = "structure"
     texture: str | None = None
     """The family that a generated structure was drawn from: random, fibre or component."""
@@ -72,7 +73,7 @@ class Microstructure:
         """The voxel's edges; an override of one number is the x edge, and keeps the aspect."""
         if override is None:
             if self.cell_nm is None:
-                raise InputError(f"{self.name}: the file has no length unit; give --cell-nm.")
+                raise InputError(f"{self.name}: {NO_SIZE}; give --cell-nm.")
             return self.cell_nm
         if len(override) == 1:
             aspect = self.cell_nm or self.aspect

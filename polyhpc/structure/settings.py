@@ -132,7 +132,9 @@ class ReadOptions(Settings):
         "as unassigned, or `all` to solve every grain as the cubic material.",
     )
     fill_unassigned: bool = Field(
-        False, description="Give each unassigned voxel to the nearest grain."
+        False,
+        description="Give each unassigned voxel to the nearest grain. At most half of the voxels "
+        "may be filled.",
     )
     degrees: bool = Field(False, description="The file's Euler angles are in degrees.")
     damask_material: Path | None = Field(

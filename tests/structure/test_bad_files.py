@@ -56,6 +56,8 @@ def without(*names):
         (lambda v: replace(v, "Cells/FeatureIds", np.zeros((5, 6, 7, 1), int)), "no voxel is in"),
         (lambda v: replace(v, "_SIMPL_GEOMETRY/DIMENSIONS", [5, 6, 7]), "does not fit"),
         (lambda v: v.file.copy(v, "DataContainers/Copy"), "several sets of grain ids"),
+        (lambda v: v.copy("Cells/FeatureIds", "Cells/GrainIds"), "several sets of grain ids"),
+        (lambda v: [v.pop("Cells"), v.copy("Grains/Phases", "Grains/FeatureIDs")], "no grain ids"),
     ],
 )
 def test_bad_dream3d(edit, cause, tmp_path):
@@ -82,6 +84,15 @@ def test_bad_text(write, name, old, new, cause, tmp_path):
     path = write(tmp_path)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(old, new))
     with pytest.raises(InputError, match=cause):
+        read_structure(path)
+
+
+def test_a_second_tesr_file_in_another_encoding_is_refused(tmp_path):
+    path = write_tesr(tmp_path, encoding="binary16")
+    head, data = path.read_bytes().split(b"binary16\n")
+    (tmp_path / "ids.raw").write_bytes(data[: 2 * STRUCTURE.grain_ids.size])
+    path.write_bytes(head + b"binary8\n *file ids.raw\n***end")
+    with pytest.raises(InputError, match=r"ids\.raw: holds more than the 210 values"):
         read_structure(path)
 
 

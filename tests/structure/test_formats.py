@@ -35,7 +35,7 @@ def test_every_format_gives_the_same_structure(kind, tmp_path):
     structure = read_structure(WRITERS[kind](tmp_path))
     assert_same(structure)
     assert structure.name == "grains"
-    assert (structure.cell_nm is None) == (kind != "npz")
+    assert (structure.cell_nm is None) == (kind not in ("npz", "damask"))
 
 
 def test_every_format_gives_the_same_label(tmp_path):
@@ -92,6 +92,25 @@ def test_radians_in_a_tesr_file_are_caught(tmp_path):
     assert read_structure(path, ReadOptions(degrees=True)).euler[:, 1].max() < 0.06
 
 
+@pytest.mark.parametrize("version", [7, 8])
+@pytest.mark.parametrize("name", ["FeatureIDs", "FeatureIds", "Feature Ids", "GrainIds"])
+@pytest.mark.parametrize("shape", [(10,), (10, 1), (7 * 6 * 5, 1)])
+def test_a_dream3d_grain_table_may_be_named_like_the_ids(version, name, shape, tmp_path):
+    def add_table(volume):
+        # Ids from before a renumbering, which no longer name the rows.
+        volume[f"Grains/{name}"] = 3 * np.arange(shape[0]).reshape(shape)
+
+    assert_same(read_structure(write_dream3d(tmp_path, version=version, edit=add_table)))
+
+
+def test_flat_dream3d_ids_are_told_from_a_grain_table(tmp_path):
+    def flatten(volume):
+        replace(volume, "Cells/FeatureIds", volume["Cells/FeatureIds"][()].reshape(-1, 1))
+        volume["Grains/FeatureIDs"] = np.arange(10).reshape(-1, 1)
+
+    assert_same(read_structure(write_dream3d(tmp_path, edit=flatten)))
+
+
 def scanned_angles(structure):
     """Each voxel's angles as a scan gives them: any equivalent orientation, and a little noise."""
     rng = np.random.default_rng(0)
@@ -115,14 +134,49 @@ def test_dream3d_voxel_angles_are_averaged_with_symmetry(tmp_path):
     assert misorientation(structure.euler, STRUCTURE.euler).max() < 0.003
 
 
-def test_tesr_voxel_orientations_are_averaged_where_defined(tmp_path):
+@pytest.mark.parametrize("encoding", ["ascii", "binary", "binary16"])
+def test_tesr_voxel_orientations_are_averaged_where_defined(encoding, tmp_path):
     angles = np.degrees(scanned_angles(STRUCTURE))
     defined = np.arange(len(angles)) >= 7
     angles[~defined] = 0
     tail = b"**oridata\n euler-bunge:passive\n binary\n" + angles.astype("<f8").tobytes()
-    tail += f"\n**oridef\n ascii\n{words(defined.astype(int))}".encode()
+    flags = words(defined.astype(int)).encode() if encoding == "ascii" else defined.tobytes()
+    tail += f"\n**oridef\n {encoding}\n".encode() + flags
     structure = read_structure(write_tesr(tmp_path, descriptor=None, tail=tail))
     assert misorientation(structure.euler, STRUCTURE.euler).max() < 0.003
+
+
+@pytest.mark.parametrize(
+    ("version", "word", "inverted"),
+    [
+        ("2.1", ":passive", True),
+        ("2.1", ":active", False),
+        ("2.2", ":active", True),
+        ("2.3", ":active", True),
+        ("2.3", ":passive", False),
+        ("2.3", "", False),
+    ],
+)
+def test_tesr_voxel_orientations_follow_their_own_word(version, word, inverted, tmp_path):
+    rotations = from_bunge(STRUCTURE.euler[STRUCTURE.grain_ids.ravel(order="F")])
+    angles = np.degrees(to_bunge(rotations.inv() if inverted else rotations))
+    tail = f"**oridata\n euler-bunge{word}\n ascii\n{words(angles)}".encode()
+    assert_same(read_structure(write_tesr(tmp_path, version=version, descriptor=None, tail=tail)))
+
+
+def test_the_word_of_tesr_voxel_orientations_leaves_the_grains_own_alone(tmp_path):
+    zeros = np.zeros((STRUCTURE.grain_ids.size, 3))
+    tail = f"**oridata\n rodrigues:active\n ascii\n{words(zeros)}".encode()
+    assert_same(read_structure(write_tesr(tmp_path, version="2.3", tail=tail)))
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary16"])
+def test_tesr_voxel_orientations_in_a_second_file_are_encoded_as_the_ids(encoding, tmp_path):
+    angles = np.degrees(STRUCTURE.euler[STRUCTURE.grain_ids.ravel(order="F")])
+    content = words(angles).encode() if encoding == "ascii" else angles.astype("<f8").tobytes()
+    (tmp_path / "angles.raw").write_bytes(content)
+    tail = b"**oridata\n euler-bunge:passive\n *file angles.raw"
+    assert_same(read_structure(write_tesr(tmp_path, encoding=encoding, descriptor=None, tail=tail)))
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "binary8", "binary16_big", "binary32"])
@@ -180,6 +234,8 @@ def test_tesr_descriptors(descriptor, row, tmp_path):
     [
         ("2.2", "passive", None, False),
         ("2.2", "active", None, True),
+        ("2.3", "passive", None, False),
+        ("2.3", "active", None, True),
         ("2.1", "active", None, False),
         ("2.1", "passive", None, True),
         ("2.1", "passive", "passive", False),
@@ -241,14 +297,3 @@ def test_one_phase_can_be_kept(tmp_path):
     np.testing.assert_allclose(
         structure.euler[structure.grain_ids][kept], STRUCTURE.euler[STRUCTURE.grain_ids][kept], 1e-6
     )
-
-
-def test_unassigned_voxels_go_to_the_nearest_grain(tmp_path):
-    row = Microstructure(np.array([0, 0, 0, 1, 1, 1]).reshape(6, 1, 1), np.eye(2, 3), (4, 4, 4))
-    holed = np.array([1, 0, 0, 0, 0, 2]).reshape(1, 1, 6, 1)
-    path = write_dream3d(tmp_path, row, edit=lambda v: replace(v, "Cells/FeatureIds", holed))
-    facts = read_grain_map(path).describe()
-    assert (facts["unassigned_voxels"], facts["grains"], facts["neighbour_pairs"]) == (4, 2, 1)
-    with pytest.raises(InputError, match="4 voxels are unassigned"):
-        read_structure(path)
-    assert_same(read_structure(path, ReadOptions(fill_unassigned=True)), row)

@@ -37,6 +37,7 @@ def test_sample_has_its_known_facts(name):
     facts = grains.describe()
     assert facts["shape"] == expected["shape_xyz"]
     assert facts["spacing"] == pytest.approx(expected["spacing_xyz"], rel=1e-6)
+    assert facts["cell_nm"] is None, "each has no unit, or voxels of centimetres and more"
     assert facts["grains"] == expected["n_grains"]
     assert facts["neighbour_pairs"] == expected["face_neighbour_pairs"]["periodic"]
     for probe in expected["probes"]:
@@ -55,6 +56,14 @@ def test_sample_has_its_known_facts(name):
             read_structure(path)
     options = ReadOptions(phase="all" if SAMPLES[name] else None)
     assert read_structure(path, options).grains == expected["n_grains"]
+
+
+def test_only_the_larger_phase_of_a_sample_can_be_kept(caplog):
+    path, _ = sample("dream3d/two_phase_v8.dream3d")
+    read_structure(path, ReadOptions(phase=1, fill_unassigned=True))
+    assert "filled 340 of 1,040 voxels (32.7%)" in caplog.text
+    with pytest.raises(InputError, match=r"67\.3%.*invent most"):
+        read_structure(path, ReadOptions(phase=2, fill_unassigned=True))
 
 
 def test_a_tesr_label_can_be_taken_literally():

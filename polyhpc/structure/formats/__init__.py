@@ -1,12 +1,15 @@
 """Reading the structure files that researchers have."""
 
 import importlib
+import logging
 from pathlib import Path
 
 from polyhpc.errors import InputError
+from polyhpc.files import require_content
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.solvable import reading_notes, to_structure
 
 # Each of these modules has `read(path, options)`, and is imported only for a file of its kind.
 _READERS = {".npz": "npz", ".dream3d": "dream3d", ".vti": "damask", ".tesr": "neper"}
@@ -14,9 +17,20 @@ SUFFIXES = tuple(_READERS)
 
 
 def read_structure(path: str | Path, options: ReadOptions | None = None) -> Microstructure:
-    """A structure that is fit to solve, named after its file, or an `InputError` with the cause."""
+    """A structure that is fit to solve, named after its file, or an `InputError` with the cause.
+
+    The unit that was used and the share that was filled are logged, as `prepare` says.
+    """
     options = options or ReadOptions()
-    return read_grain_map(path, options).to_structure(options)
+    return prepare(read_grain_map(path, options), options)
+
+
+def prepare(grains: GrainMap, options: ReadOptions) -> Microstructure:
+    """`to_structure`, with its notes logged as warnings: by default, on standard error."""
+    structure = to_structure(grains, options)
+    for note in reading_notes(grains, options):
+        logging.getLogger("polyhpc").warning(note)
+    return structure
 
 
 def read_grain_map(path: str | Path, options: ReadOptions | None = None) -> GrainMap:
@@ -27,6 +41,7 @@ def read_grain_map(path: str | Path, options: ReadOptions | None = None) -> Grai
         raise InputError(f"{path}: {cause}; check the path.")
     if (reader := _READERS.get(path.suffix.casefold())) is None:
         raise InputError(f"{path}: not a known kind of file; give one of {', '.join(SUFFIXES)}.")
+    require_content(path)
     try:
         return importlib.import_module(f"{__name__}.{reader}").read(path, options or ReadOptions())
     except OSError as error:

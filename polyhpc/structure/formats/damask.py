@@ -9,6 +9,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from polyhpc.errors import InputError
+from polyhpc.files import require_content, why_no_content
 from polyhpc.settings import read_yaml
 from polyhpc.structure.formats.vti import read_cell_array
 from polyhpc.structure.grain_map import CUBIC, GrainMap, renumber, rows_for
@@ -31,6 +32,7 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
     ids, spacing = read_cell_array(path, "material")
     grain_ids, file_ids = renumber(ids, 0, path)
     material_file = options.damask_material or _material_file_beside(path)
+    require_content(material_file)
     # These files list every grain, and the C parser is ten times as fast.
     config = read_yaml(material_file, yaml.CSafeLoader)
     if not (isinstance(config, dict) and isinstance(entries := config.get("material"), list)):
@@ -45,6 +47,7 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
         file_ids,
         to_bunge(Rotation.from_quat(quaternions, scalar_first=True)),
         voxel_edges(spacing, path),
+        unit="m",
         phases=np.array(phases),
         lattices=_lattices(config.get("phase")),
     )
@@ -82,20 +85,29 @@ def _lattices(phases: Any) -> dict[str, str]:
 
 def _material_file_beside(grid: Path) -> Path:
     """The only material file in the grid's folder, or the only one that is named after the grid."""
-    found = [
+    beside = [
         path
         for path in sorted(grid.parent.iterdir())
-        if path.suffix.casefold() in (".yaml", ".yml")
-        and path.is_file()
-        and _lists_constituents(path)
+        if path.suffix.casefold() in (".yaml", ".yml") and path.is_file()
     ]
     in_name = re.compile(rf"(material[-_.])?{re.escape(grid.stem)}([-_.]material)?", re.IGNORECASE)
-    found = [path for path in found if in_name.fullmatch(path.stem)] or found
+    named = [path for path in beside if in_name.fullmatch(path.stem)]
+    # A file without content is judged by its name. If it were passed over, the orientations of
+    # another grid could take its place.
+    hollow = {path: why for path in beside if (why := why_no_content(path))}
+    found = [
+        path
+        for path in beside
+        if (path in hollow and (path in named or "material" in path.stem.casefold()))
+        or (path not in hollow and _lists_constituents(path))
+    ]
+    found = [path for path in found if path in named] or found
     if len(found) != 1:
         names = ", ".join(path.name for path in found[:5]) or "none"
+        causes = [f" {path.name}: {hollow[path]}." for path in found or beside if path in hollow]
         raise InputError(
             f"{grid}: needs one material YAML beside it, and found {names}; name the one that "
-            "holds its orientations with --damask-material."
+            f"holds its orientations with --damask-material.{''.join(causes[:5])}"
         )
     return found[0]
 

@@ -21,6 +21,11 @@ _LATTICES = (
     *("hexagonal", CUBIC, "hexagonal", "cubic m-3", "triclinic", "monoclinic", "orthorhombic"),
     *("tetragonal", "tetragonal", "trigonal", "trigonal"),
 )
+# Version 8's codes for the units that a voxel could have. 100 and 101 stand for no unit.
+_UNITS = {
+    **{4: "pm", 5: "nm", 6: "µm", 7: "mm", 8: "cm", 9: "dm", 10: "m"},
+    **{21: "Å", 22: "mil", 23: "inch"},
+}
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
@@ -43,9 +48,10 @@ class _Volume:
         geometry, self.ids = _find_ids(file, path)
         dimensions, spacing = _dimensions_and_spacing(geometry)
         check_grid(dimensions, path)
-        self.zyx = tuple(reversed(dimensions))
+        self.dimensions = dimensions
         self.spacing = voxel_edges(spacing, path)
-        if not self._is_voxel_array(self.ids, 1):
+        self.unit = _UNITS.get(np.ravel(geometry.attrs.get("Units", 100)).item())
+        if not _fits(self.ids, dimensions, 1):
             raise InputError(
                 f"{path}: {self.ids.name} has shape {self.ids.shape}, which does not fit a grid "
                 f"of {dimensions}; export the file again."
@@ -70,7 +76,14 @@ class _Volume:
             cubic = may_be_cubic(phases, lattices)
             euler = self._mean_angles(voxel_angles, grain_ids, cubic, degrees)
         return GrainMap(
-            self.path, grain_ids, file_ids, euler, self.spacing, phases=phases, lattices=lattices
+            self.path,
+            grain_ids,
+            file_ids,
+            euler,
+            self.spacing,
+            unit=self.unit,
+            phases=phases,
+            lattices=lattices,
         )
 
     def _phases(
@@ -126,25 +139,19 @@ class _Volume:
         angles = in_radians(self._voxel_values(array, 3)[counted], degrees, self.path)
         return to_bunge(mean_orientations(from_bunge(angles), grain_ids[counted], cubic))
 
-    def _is_voxel_array(self, array: h5py.Dataset, components: int) -> bool:
-        sides = [side for side in array.shape if side > 1]
-        grid = [side for side in (*self.zyx, components) if side > 1]
-        flat = [side for side in (math.prod(self.zyx), components) if side > 1]
-        return sides in (grid, flat) and array.size > 0
-
     def _voxel_array(self, wanted: str, components: int) -> h5py.Dataset | None:
         for name, array in self.arrays:
             if (
                 name == wanted
                 and array.parent == self.ids.parent
-                and self._is_voxel_array(array, components)
+                and _fits(array, self.dimensions, components)
             ):
                 return array
         return None
 
     def _voxel_values(self, array: h5py.Dataset, components: int) -> NDArray:
         """Indexed [x, y, z, component]."""
-        return array[()].reshape(*self.zyx, components).transpose(2, 1, 0, 3)
+        return array[()].reshape(*self.dimensions[::-1], components).transpose(2, 1, 0, 3)
 
     def _grain_table(self, wanted: str, components: int) -> h5py.Dataset | None:
         """The array with a row a grain. Merged twins add a second; the voxels then decide."""
@@ -165,6 +172,14 @@ class _Volume:
         return table[1:][rows].reshape(len(rows), -1)
 
 
+def _fits(array: h5py.Dataset, dimensions: list[int], components: int) -> bool:
+    """Whether `array` has a row for each voxel of an (x, y, z) grid, as [z, y, x] or flat."""
+    sides = [side for side in array.shape if side > 1]
+    grid = [side for side in (*dimensions[::-1], components) if side > 1]
+    flat = [side for side in (math.prod(dimensions), components) if side > 1]
+    return sides in (grid, flat) and array.size > 0
+
+
 def _arrays(group: h5py.Group) -> list[tuple[str, h5py.Dataset]]:
     found = []
 
@@ -182,6 +197,19 @@ def _dimensions_and_spacing(group: h5py.Group) -> tuple[list[int], NDArray]:
         return group.attrs["_DIMENSIONS"].ravel().tolist(), group.attrs["_SPACING"]
     geometry = group["_SIMPL_GEOMETRY"]
     return geometry["DIMENSIONS"][:4].ravel().tolist(), geometry["SPACING"][:4]
+
+
+def _voxel_ids(geometry: h5py.Group) -> list[h5py.Dataset]:
+    """The arrays of grain ids for voxels. A table with a row a grain may bear the same name."""
+    named = [array for name, array in _arrays(geometry) if name in _ID_NAMES]
+    dimensions, _ = _dimensions_and_spacing(geometry)
+    fitting = [array for array in named if _fits(array, dimensions, 1)]
+    # An array of [z, y, x] is surely for voxels, and is kept even if it does not fit, to say so.
+    return (
+        [array for array in fitting if array.ndim > 2]
+        or fitting
+        or [array for array in named if math.prod(array.shape[1:]) > 1]
+    )
 
 
 def _find_ids(file: h5py.File, path: Path) -> tuple[h5py.Group, h5py.Dataset]:
@@ -204,16 +232,11 @@ def _find_ids(file: h5py.File, path: Path) -> tuple[h5py.Group, h5py.Dataset]:
             f"{path}: has no voxels (no image geometry), perhaps only statistics; run the pipeline "
             "that builds the volume, and save that."
         )
-    found = [
-        (geometry, array)
-        for geometry in geometries
-        for name, array in _arrays(geometry)
-        if name in _ID_NAMES
-    ]
+    found = [(geometry, ids) for geometry in geometries for ids in _voxel_ids(geometry)]
     if not found:
         check_grid(_dimensions_and_spacing(geometries[0])[0], path)
         raise InputError(
-            f"{path}: has voxels but no grain ids (no FeatureIds array); segment it into grains "
+            f"{path}: its voxels have no grain ids (no FeatureIds array); segment it into grains "
             "first, with DREAM.3D's Segment Features."
         )
     if len(found) > 1:

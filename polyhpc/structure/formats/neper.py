@@ -1,4 +1,4 @@
-"""Neper's raster tessellations (.tesr), formats 2.0 to 2.2."""
+"""Neper's raster tessellations (.tesr), formats 2.0 to 2.3."""
 
 import math
 import mmap
@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from polyhpc.errors import InputError
+from polyhpc.files import require_content
 from polyhpc.limits import check_grains, check_grid
 from polyhpc.structure.grain_map import CUBIC, NOT_STATED, GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
 from polyhpc.structure.orientation import from_bunge, mean_orientations, to_bunge
 from polyhpc.structure.settings import ReadOptions
 
-_VERSIONS = ("2.0", "2.1", "2.2")
+# For each format, the word that marks an inverse rotation. Neper 4.10 (format 2.2) swapped the two
+# words and kept the numbers.
+_INVERSE_WORDS = {"2.0": "passive", "2.1": "passive", "2.2": "active", "2.3": "active"}
 _ID_TYPES = {
     "binary": "u1",
     "binary8": "u1",
@@ -113,7 +116,8 @@ class _Words:
         source = self
         if self.peek() == "*file":
             self.word()
-            source = _Words(self.path.parent / self.word())
+            require_content(data_file := self.path.parent / self.word())
+            source = _Words(data_file)
         elif binary_type:
             self.at = self.data.find(b"\n", self.at) + 1 or len(self.data)
         if not binary_type:
@@ -122,6 +126,11 @@ class _Words:
         source.at += count * np.dtype(binary_type).itemsize
         if source.at > len(source.data):
             raise ValueError(f"{field} ends before its {count:,} values")
+        if source is not self and source.peek():
+            raise InputError(
+                f"{source.path}: holds more than the {count:,} values of {field}; check the grid "
+                f"and the encoding that {self.path.name} states."
+            )
         return np.frombuffer(source.data, binary_type, count, start)
 
 
@@ -132,6 +141,7 @@ class _Raster:
         self.cells = 0
         self.lattice = NOT_STATED
         self.ids: NDArray | None = None
+        self.ids_are_text = False
         self.cell_names: NDArray | None = None
         self.cell_groups: NDArray | None = None
         self.cell_rotations: Rotation | None = None
@@ -146,9 +156,10 @@ class _Raster:
         words.expect("***tesr")
         words.expect("**format")
         self.version = words.word()
-        if self.version not in _VERSIONS:
+        if self.version not in _INVERSE_WORDS:
             raise InputError(
-                f"{self.path}: is in format {self.version[:20]!r}, and polyhpc reads 2.0 to 2.2."
+                f"{self.path}: is in format {self.version[:20]!r}, and polyhpc reads "
+                f"{min(_INVERSE_WORDS)} to {max(_INVERSE_WORDS)}; upgrade polyhpc."
             )
         self.encoding = words.word() if self.version == "2.0" else None
         words.expect("**general")
@@ -178,15 +189,18 @@ class _Raster:
                 values = words.numbers(self.cells * self._kind(descriptor)[0], float, field)
                 self.cell_rotations = self._rotations(descriptor, values.reshape(self.cells, -1))
             case "**data":
-                self.ids = words.block(voxels, self._id_type(), np.int64, field)
+                id_type = self._id_type()
+                self.ids_are_text = id_type is None
+                self.ids = words.block(voxels, id_type, np.int64, field)
             case "**oridata":
                 descriptor = words.word()
-                encoding = self.encoding or ("binary" if words.peek() == "*file" else words.word())
                 count = voxels * self._kind(descriptor)[0]
-                values = words.block(count, None if encoding == "ascii" else "<f8", float, field)
+                values = words.block(count, None if self._is_text() else "<f8", float, field)
                 self.voxel_orientations = descriptor, values.reshape(voxels, -1)
             case "**oridef":
-                self.defined = words.block(voxels, self._id_type(), np.int64, field) != 0
+                # Neper writes a byte a voxel here, even under the word binary16.
+                flags = words.block(voxels, None if self._is_text() else "u1", np.int64, field)
+                self.defined = flags != 0
             case _ if field.startswith("*"):
                 words.text_to_next_field()
             case _:
@@ -197,6 +211,14 @@ class _Raster:
         if encoding != "ascii" and encoding not in _ID_TYPES:
             raise ValueError(f"{encoding[:20]!r} stands where ascii or binary8, 16 or 32 is due")
         return _ID_TYPES.get(encoding)
+
+    def _is_text(self) -> bool:
+        """Reads a field's encoding. Before a `*file` Neper may state none, and use the ids'."""
+        if self.encoding or self.words.peek() == "*file":
+            return self.encoding == "ascii" or self.ids_are_text
+        if not (encoding := self.words.word()).startswith(("ascii", "binary")):
+            raise ValueError(f"{encoding[:20]!r} stands where ascii or binary is due")
+        return encoding == "ascii"
 
     def _kind(self, descriptor: str) -> tuple[int, Callable[[NDArray], Rotation]]:
         name, _, convention = descriptor.partition(":")
@@ -219,9 +241,7 @@ class _Raster:
                 "are degrees; convert them, or give --degrees if they are right."
             )
         rotations = self._kind(descriptor)[1](rows)
-        # Neper 4.10 (format 2.2) swapped the two words and kept the numbers.
-        inverse_word = "active" if self.version == "2.2" else "passive"
-        inverse = descriptor.casefold().endswith(f":{inverse_word}")
+        inverse = descriptor.casefold().endswith(f":{_INVERSE_WORDS[self.version]}")
         if self.options.tesr_convention:
             inverse = self.options.tesr_convention == "active"
         return rotations.inv() if inverse else rotations
