@@ -38,6 +38,8 @@ dependencies:
   - vtk-base >=9.3
   - sqlite >=3.46  # or an old one comes in through vtk, and breaks Python's sqlite3
   - pandas >=2.2
+  - openpyxl >=3.1
+  - charset-normalizer >=3.4
   - matplotlib-base >=3.9
   - jinja2 >=3.1
   - pydantic >=2.8

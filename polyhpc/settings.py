@@ -11,10 +11,19 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from polyhpc.errors import InputError
+from polyhpc.text import read_text
 
-_NUMBERS = re.compile(r"[-+.\deE,; ]+")
+_NUMBERS = re.compile(r"[-+.\deE,;\s]+")
+_COMMA_IN_A_NUMBER = re.compile(
+    r"""\d+,0[\de]\d*                         # 1,000 and 0,05
+    | (?<![^\s,]) [-+]?[1-9],\d{3} (?!\d)     # 1,500
+    # A pair by itself, such as 62,5 or 31,25, but not one as round as 1000,50 or 50,25.
+    | (?<!\S) [-+]?(\d+,|(0|\d*[1-9]),\d*)[1-9] (?![\d.]|,\S)""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _COMMA_FIX = (
-    "write decimals with a point, no thousands separator, and a space after a list's commas"
+    "write decimals with a point, no thousands separator, and a space after a list's commas, "
+    "as in '1000, 62.5'"
 )
 
 
@@ -32,6 +41,8 @@ class Settings(BaseModel):
         matched: dict[str, Any] = {}
         for key, value in given.items():
             name = names.get(re.sub("[- ]", "_", str(key).strip().casefold()))
+            if name is None and value is None and str(key)[:1].isdigit():  # as in {cell_nm: 2,5}
+                raise ValueError(f"a comma parts '{key}' from the number before it; {_COMMA_FIX}")
             if name is None and cls.model_config["extra"] == "forbid":
                 close = difflib.get_close_matches(str(key).casefold(), names, n=1)
                 fix = (
@@ -55,8 +66,9 @@ class Settings(BaseModel):
             raise ValueError(f"{name}: give a number, not {str(value).lower()}")
         if not isinstance(value, str):
             return value
-        if float in accepted and _may_have_decimal_comma(value):
-            raise ValueError(f"{name}: '{value}' may have a comma inside a number; {_COMMA_FIX}")
+        # A vector needs no question: a comma inside a number would make it too long.
+        if accepted.count(float) == 1:
+            check_commas(value, name)
         takes_list = {list, tuple} & {get_origin(option) for option in accepted}
         if takes_list and "," in value and _NUMBERS.fullmatch(value):
             return listed(value)
@@ -78,6 +90,12 @@ class Settings(BaseModel):
         return cls.parse(read_yaml(path), path)
 
 
+def check_commas(text: str, key: str) -> None:
+    """Ask what was meant if `text`, given for a flag or `key`, may have a comma inside a number."""
+    if doubtful := _COMMA_IN_A_NUMBER.search(text):
+        raise InputError(f"{key}: is '{doubtful[0]}' one number or two? Please {_COMMA_FIX}.")
+
+
 def listed(given: Any) -> list[Any]:
     """The items of a list, of comma-separated text, or the one item given."""
     if isinstance(given, str):
@@ -90,14 +108,6 @@ def _leaves(annotation: Any) -> Iterator[Any]:
     yield annotation
     for argument in get_args(annotation):
         yield from _leaves(argument)
-
-
-def _may_have_decimal_comma(text: str) -> bool:
-    """True of `62,5`, `1,000` and `62,5, 31,5`, but not of `1000,800` or `1.5,2,2`."""
-    if "." in text or not re.search(r"\d,\d", text):
-        return False
-    round_pair = re.fullmatch(r"\s*[-+]?\d{3,},\d{2,}0\s*", text)
-    return bool((text.count(",") == 1 and not round_pair) or re.search(r",0\d|,\s|;", text))
 
 
 def _cause(fault: Any) -> str:
@@ -118,11 +128,7 @@ def _cause(fault: Any) -> str:
 
 
 class _SettingsLoader(yaml.SafeLoader):
-    """YAML as people mean it.
-
-    PyYAML would read 010 as eight, 12:00:00 as 43200, 8e5 as text and [62,5] as two numbers, and
-    would keep the last of two equal keys in silence.
-    """
+    """PyYAML alone reads 010 as 8, 12:00:00 as 43200 and 8e5 as text, and drops a repeated key."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, rule) for tag, rule in rules if tag.endswith(("bool", "null", "merge"))]
@@ -130,77 +136,44 @@ class _SettingsLoader(yaml.SafeLoader):
     }
 
     def compose_sequence_node(self, anchor: Any) -> Any:
-        """A list that may hold decimal commas stays text, for the key's type to decide."""
+        """A list such as [1,000] stays text, because only the key's type says if it is in doubt."""
         node = super().compose_sequence_node(anchor)
-        if node.flow_style and all(isinstance(item, yaml.ScalarNode) for item in node.value):
-            text = "".join(
-                ("," if _one_comma_apart(before, item) else ", ") + item.value
-                for before, item in zip([node, *node.value], node.value, strict=False)
-            ).lstrip(", ")
-            if _NUMBERS.fullmatch(text) and _may_have_decimal_comma(text):
-                return yaml.ScalarNode(self.DEFAULT_SCALAR_TAG, text, node.start_mark)
+        typed = self.buffer[node.start_mark.index : node.end_mark.index]
+        items = re.sub("#.*", "", typed).partition("[")[2].strip("],\r\n ")
+        if node.flow_style and _NUMBERS.fullmatch(items) and _COMMA_IN_A_NUMBER.search(items):
+            return yaml.ScalarNode(self.DEFAULT_SCALAR_TAG, items, node.start_mark)
         return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen, before = set(), node
-        for key, value in node.value:
-            word, problem = key.value if isinstance(key, yaml.ScalarNode) else "", None
-            if word in seen:
-                problem = f"the key '{word}' is given twice; keep one"
-            if word[:1].isdigit() and _one_comma_apart(before, key):
-                problem = f"'{before.value},{word}' has a comma inside a number; {_COMMA_FIX}"
-            if problem:
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(word)
-            before = value
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                line = key.start_mark.line + 1
+                raise ValueError(f"line {line}: the key '{key.value}' is given twice; keep one")
+            seen.add(str(key.value))
         return node
 
 
-_SettingsLoader.add_implicit_resolver(
-    "tag:yaml.org,2002:int", re.compile(r"[-+]?(0|[1-9][0-9]*)$"), list("-+0123456789")
-)
-_SettingsLoader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)$"),
-    list("-+.0123456789"),
-)
-
-
-def _one_comma_apart(before: Any, after: Any) -> bool:
-    return (
-        isinstance(before, yaml.ScalarNode) and before.end_mark.index + 1 == after.start_mark.index
+for _tag, _rule in (
+    ("int", r"0|[1-9]\d*"),
+    ("float", r"(?=.*[.eE])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"),
+):
+    _SettingsLoader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_tag}", re.compile(f"[-+]?({_rule})$"), list("-+.0123456789")
     )
 
 
 def read_yaml(path: Path, loader: Any = _SettingsLoader) -> Any:
+    """The content of a YAML file. Any fault is an `InputError` that names the file."""
+    text = read_text(path, "save it as UTF-8")
     try:
-        return yaml.load(path.read_bytes(), loader)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path.") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(
-            f"{path}: not plain text at byte {error.position}; save it as UTF-8."
-        ) from None
+        return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        raise InputError(f"{path}: {_yaml_fault(error)}.") from None
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not YAML that can be read ({error}).") from None
-
-
-def _yaml_fault(error: yaml.MarkedYAMLError) -> str:
-    mark = error.problem_mark or error.context_mark
-    fault = ", ".join(filter(None, (error.context, error.problem)))
-    if "'\\t'" in fault:
-        fault = "a tab, which YAML forbids here; use spaces"
-    elif "'`'" in fault:
-        fault = "a code fence from a web page or chat; delete the ``` lines"
-    elif mark and re.search(":\N{NO-BREAK SPACE}", mark.buffer or ""):
-        fault = "a no-break space follows a colon, as in text from a web page; type a plain space"
-    elif "mapping values are not allowed" in fault or "could not find expected ':'" in fault:
-        mark = error.context_mark or mark
-        fault = (
-            "this line or the one above is not `key: value`; start a title or note with #, "
-            "put a space after each colon, and check the indentation"
-        )
-    return f"line {mark.line + 1}: {fault}" if mark else fault
+        marks = filter(None, (error.context_mark, error.problem_mark))
+        lines = " or ".join(map(str, sorted({mark.line + 1 for mark in marks})))
+        raise InputError(
+            f"{path}: line {lines}: {error.problem}; write `key: value` lines with plain spaces "
+            "and no tabs, close each bracket and quote, and start a title or note with #."
+        ) from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None

@@ -24,7 +24,15 @@ def flag(text: str, default: str) -> Any:
     return typer.Option(help=f"{text} [default: {default}]")
 
 
-def numbers(text: str, option: str) -> list[float]:
+def numbers(text: str, option: str, whole: bool = False) -> list[float]:
+    """The comma-separated numbers in `text`, which was given for the flag `option`.
+
+    `whole` says that they are counts, so that `32,72` cannot be one number with a decimal comma.
+    """
+    from polyhpc.settings import check_commas
+
+    if not whole:
+        check_commas(text, option)
     try:
         return [float(word) for word in text.split(",")]
     except ValueError:

@@ -53,6 +53,19 @@ def test_bad_input_is_one_message_and_writes_nothing(keys, cause, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+def test_a_comma_in_the_fields_is_a_question_only_where_it_may_be_in_a_number(tmp_path):
+    path, head = tmp_path / "campaign.yaml", "store: s\nstructures: {generate: {count: 5}}\n"
+    path.write_text(head + "fields_kA_m: [1000,50]")
+    assert Campaign.from_yaml(path).fields_kA_m == (1000, 50)
+    for line, cause in (
+        ("fields_kA_m: [1,000]", "fields_kA_m: is '1,000' one number or two?"),
+        ("solver:\n  cell_nm: 2,5", "cell_nm: is '2,5' one number or two?"),
+        ("solver: {cell_nm: 2,5}", "write decimals with a point"),
+    ):
+        path.write_text(head + line)
+        assert cause in command("launch-campaign", path, "--dry-run", status=2).stderr
+
+
 def test_a_file_as_people_type_it_is_the_same_campaign(tmp_path):
     (tmp_path / "clean.yaml").write_text(
         "store: s\nstructures: {generate: {count: 5}}\nfields_kA_m: [1000, 800]\n"

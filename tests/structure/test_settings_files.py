@@ -4,6 +4,7 @@ from typing import Literal
 
 import pytest
 
+from polyhpc.cli.common import numbers
 from polyhpc.errors import InputError
 from polyhpc.settings import Settings, read_yaml
 
@@ -16,6 +17,7 @@ class Solver(Settings):
 class Example(Settings):
     fields_kA_m: list[float] = []  # noqa: RUF012
     seeds: list[int] = []  # noqa: RUF012
+    angles_deg: tuple[float, float, float] = (0, 0, 0)
     solver: Solver = Solver()
 
 
@@ -32,6 +34,7 @@ def load(tmp_path, text, encoding="utf-8"):
     [
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN, "utf-16"),
+        ("# 5 µm, 20 °C\n" + CLEAN, "cp1252"),
         (CLEAN.replace("800000.0", "8e5"), "utf-8"),
         (CLEAN.replace("800000.0", "'8.E+05'"), "utf-8"),
         (CLEAN.replace("1000, ", "01000, "), "utf-8"),
@@ -51,7 +54,16 @@ def test_the_same_settings(text, encoding, tmp_path):
     "text",
     [
         "fields_kA_m: [62,5]",
+        "fields_kA_m: [1,000]",
         "fields_kA_m: [1,500]",
+        "fields_kA_m: 1,000",
+        "fields_kA_m: '1,000'",
+        "fields_kA_m: &fields [1,000]",
+        "fields_kA_m: [\n  1,000,  # the highest, at [1]\n  800,\n]",
+        "fields_kA_m: [1,200, 800]",
+        "fields_kA_m: [1,000.5]",
+        "fields_kA_m: [31,25]",
+        "fields_kA_m: [-0,02]",
         "fields_kA_m: [1000, 62,5]",
         "fields_kA_m: [1000,5; 62,5]",
         "fields_kA_m: [1,000,800]",
@@ -68,10 +80,32 @@ def test_a_comma_inside_a_number_is_never_misread(text, tmp_path):
         load(tmp_path, text)
 
 
-def test_lists_need_no_spaces_where_nothing_is_ambiguous(tmp_path):
-    assert load(tmp_path, "fields_kA_m: [1000,800]").fields_kA_m == [1000, 800]
-    assert load(tmp_path, "fields_kA_m: [100,50,0]").fields_kA_m == [100, 50, 0]
+@pytest.mark.parametrize(
+    "typed",
+    ["1000,50", "1000,800", "100,50,0", "200,0", "0,100", "50,25", "10,-0.02", "10,5,2", "62, 5"],
+)
+def test_an_ordinary_list_is_the_same_in_a_file_a_flag_and_python(typed, tmp_path):
+    expected = [float(word) for word in typed.split(",")]
+    assert load(tmp_path, f"fields_kA_m: [{typed}]").fields_kA_m == expected
+    assert numbers(typed, "--fields") == expected
+    assert Example.parse({"fields_kA_m": typed}).fields_kA_m == expected
+
+
+@pytest.mark.parametrize("typed", ["1,000", "1,500", "62,5", "0,25", "1,200,800", "800,1,000"])
+def test_a_doubtful_list_gets_one_question_in_a_file_a_flag_and_python(typed, tmp_path):
+    for read in (
+        lambda: load(tmp_path, f"fields_kA_m: [{typed}]"),
+        lambda: numbers(typed, "--fields"),
+        lambda: Example.parse({"fields_kA_m": typed}),
+    ):
+        with pytest.raises(InputError, match="one number or two"):
+            read()
+
+
+def test_whole_numbers_and_vectors_are_never_in_doubt(tmp_path):
     assert load(tmp_path, "seeds: [4,8]").seeds == [4, 8]
+    assert numbers("32,72", "--sizes", whole=True) == [32, 72]
+    assert load(tmp_path, "angles_deg: [0,5,120]").angles_deg == (0, 5, 120)
 
 
 @pytest.mark.parametrize(
@@ -79,17 +113,18 @@ def test_lists_need_no_spaces_where_nothing_is_ambiguous(tmp_path):
     [
         ("", "is empty"),
         (CLEAN.replace("uniform", ""), "solver.stiffness: is empty"),
-        (f"```yaml\n{CLEAN}```", "line 1: a code fence"),
+        (f"```yaml\n{CLEAN}```", "line 1: found character '`'"),
         ("Rod 7, annealed\n" + CLEAN, "line 2: .* start a title or note with #"),
-        (CLEAN + "end of file\n", "line 5: .* start a title or note with #"),
-        (CLEAN.replace("  ", "\t"), "line 3: a tab"),
+        (CLEAN + "end of file\n", "line 5 or 6: .* start a title or note with #"),
+        (CLEAN.replace("  ", "\t"), "line 3: .* no tabs"),
         (CLEAN + "fields_kA_m: [1]", "line 5: the key 'fields_kA_m' is given twice"),
         (CLEAN + "Fields_kA_m: [1]", "given twice"),
         (CLEAN.replace("stiffness", "stifness"), "solver: unknown key 'stifness'; did you mean"),
         (CLEAN.replace("800000.0", "800 kA/m"), "saturation_A_m: '800 kA/m' is not a number"),
         (CLEAN.replace("800000.0", ".nan"), "saturation_A_m"),
         (CLEAN.replace("800000.0", "yes"), "give a number"),
-        ("# 5 µm\n" + CLEAN, "save it as UTF-8"),
+        ("\0" + CLEAN, "save it as UTF-8"),
+        (CLEAN.replace("62.5]", "62.5"), "line 1 or 2: .* close each bracket"),
     ],
 )
 def test_a_message_names_the_cause(text, cause, tmp_path):
@@ -97,8 +132,8 @@ def test_a_message_names_the_cause(text, cause, tmp_path):
         load(tmp_path, text, "cp1252")
 
 
-def test_a_no_break_space_is_named(tmp_path):
-    with pytest.raises(InputError, match="no-break space"):
+def test_a_no_break_space_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: .* plain spaces"):
         load(tmp_path, CLEAN.replace(": ", ":\N{NO-BREAK SPACE}"))
 
 
