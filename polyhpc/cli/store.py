@@ -83,9 +83,9 @@ def import_labels(
     source: Annotated[
         Path,
         typer.Argument(
-            metavar="FOLDER_OR_CSV",
-            help="A folder of structure-N/{feature,neighbor,property}.txt, or a CSV file with the "
-            "columns structure (a file), field_kA_m and lambda_eff.",
+            metavar="TABLE_OR_FOLDER",
+            help="A CSV or .xlsx file with the columns structure (a file), field_kA_m and "
+            "lambda_eff, or a folder of structure-N/{feature,neighbor,property}.txt.",
         ),
     ],
     store: Store,

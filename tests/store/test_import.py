@@ -13,6 +13,7 @@ from polyhpc.store.importers.measured import import_measurements
 from polyhpc.store.reader import open_store
 from polyhpc.structure.formats.npz import write_npz
 from tests.store.cases import structure, write
+from tests.store.tables import CSV, MEASURED, rows, save_csv
 from tests.support import command, outside_data
 
 TABLES = {
@@ -20,8 +21,6 @@ TABLES = {
     "neighbor.txt": "0 0 0 0\n0 0 1 1\n0 1 0 0\n0 1 0 0\n",
     "property.txt": "200 -0.00012\n1000 0.00061\n",
 }
-CSV = "structure,field_kA_m,lambda_eff\na.npz,200,-0.00012\na.npz,1000,0.00061\nb.npz,62.5,0.0004\n"
-MEASURED = [("a", 1000, 0.00061), ("a", 200, -0.00012), ("b", 62.5, 0.0004)]
 
 EITHER_KIND = {
     "clean": lambda text: text,
@@ -53,23 +52,11 @@ SAVED_CSV = EITHER_KIND | {
 }
 
 
-def rows(store):
-    labels = open_store(store).labels[["structure", "field_kA_m", "lambda_eff"]]
-    return list(labels.itertuples(index=False, name=None))
-
-
 def save_tables(folder, tables):
     (folder / "data" / "structure-1").mkdir(parents=True)
     for name, text in tables.items():
         (folder / "data" / "structure-1" / name).write_bytes(text.encode())
     return folder / "data"
-
-
-def save_csv(folder, text):
-    for number, name in enumerate("ab"):
-        write_npz(folder / f"{name}.npz", structure(number))
-    (folder / "labels.csv").write_bytes(text.encode())
-    return folder / "labels.csv"
 
 
 def test_the_papers_data_set(tmp_path):
@@ -115,7 +102,9 @@ def test_tables_as_people_save_them(tmp_path, saved):
         ("property.txt", "1000", "8e5", "looks like A/m"),
         ("property.txt", "1000", "200", "lines 1 and 2: one structure has two values"),
         ("property.txt", "200", "n/a", "line 1: 'n/a'"),
-        ("property.txt", "200", "H (Oe)\n200", "its heading says 'oe'"),
+        ("property.txt", "200", "H (Oe)\n200", "says 'oe'"),
+        ("property.txt", "200", "μ0H strain\n200", "says 'μ0h'"),
+        ("property.txt", "200", "# preload 7 MPa\n200", "gives a preload"),
         ("property.txt", TABLES["property.txt"], "", "has no rows of numbers"),
     ],
 )
@@ -169,7 +158,7 @@ def test_fields_in_other_units_are_converted(tmp_path, heading, value):
         ("1000", "200", "lines 2 and 3: one structure has two values"),
         ("b.npz", "c.npz", "line 4: no structure file 'c.npz'"),
         ("b.npz", "", "line 4: names no structure file"),
-        ("field_kA_m", "field_gauss", "'field_gauss' has no known unit"),
+        ("field_kA_m", "field_amperes", "'field_amperes' has no known unit"),
         ("lambda_eff", "result", "has no column lambda_eff"),
         ("lambda_eff", "lambda_eff,lambda_ppm", "both 'lambda_eff' and 'lambda_ppm'"),
         ("lambda_eff", "lambda_eff,Field unit", "'Field unit' would be ignored"),

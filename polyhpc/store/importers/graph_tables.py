@@ -11,9 +11,11 @@ from polyhpc.errors import InputError
 from polyhpc.limits import check_cases
 from polyhpc.store.folder import StoreFolder
 from polyhpc.store.identity import digest
-from polyhpc.store.importers.labelled import Curve, Imported, add_to_store, curve
-from polyhpc.store.importers.text import Row, numbers, read_text
-from polyhpc.store.importers.units import check_labels
+from polyhpc.store.importers.conditions import check_no_condition_in
+from polyhpc.store.importers.delimited import read_lines
+from polyhpc.store.importers.labelled import Curve, Imported, Label, add_to_store, curve
+from polyhpc.store.importers.numbers import numbers
+from polyhpc.store.importers.units import FIELD, LAMBDA_EFF, check_labels, check_remarks
 from polyhpc.store.records import StoredStructure
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.orientation import in_radians
@@ -26,7 +28,6 @@ _ROW = re.compile(
     r"""[\s"',;|]*[-+−]?(\.?\d|nan\b|inf\b)|[^#].*[\s",;|][-+−]?0[.,]\d+[\s",;|]*$""", re.IGNORECASE
 )
 _BLANK_OR_COMMENT = re.compile(r"""[\s"',;|]*(#.*)?""")
-_OTHER_UNIT = re.compile(r"(?<![a-z])(k?oe|a/m|tesla|mt|ppm|percent)(?![a-z])|[(\[](t|%)[)\]]")
 
 
 def import_graph_tables(
@@ -114,21 +115,21 @@ def _read_adjacency(path: Path, size: int) -> NDArray[np.bool_]:
 
 
 def _read_curve(path: Path) -> Curve:
-    table, lines, title = _read_table(path, "field in kA/m, λeff as a strain", 2)
-    if unit := _OTHER_UNIT.search(title.casefold()):
-        raise InputError(
-            f"{path}: its heading says '{unit[0]}'; give fields in kA/m and λeff as a strain."
-        )
+    table, lines, remarks = _read_table(path, "field in kA/m, λeff as a strain", 2)
+    for column in (FIELD, LAMBDA_EFF):
+        check_remarks(column, remarks, path, "give fields in kA/m and λeff as a strain")
+    check_no_condition_in(remarks, path)
     fields, strains = table.T
     check_labels(fields, strains, lines.tolist(), path, "write 600 ppm as 0.0006")
-    return curve(zip(lines.tolist(), fields.tolist(), strains.tolist(), strict=True), path)
+    rows = zip(lines.tolist(), fields.tolist(), strains.tolist(), strict=True)
+    return curve(Label(str(path), *row) for row in rows)
 
 
 def _read_table(
     path: Path, meaning: str, columns: int
-) -> tuple[NDArray[np.float64], NDArray[np.int64], str]:
-    """The numbers, each row's line number, and whatever text stands above them."""
-    text = read_text(path).splitlines()
+) -> tuple[NDArray[np.float64], NDArray[np.int64], list[str]]:
+    """The numbers, each row's line number, and the titles and comments."""
+    text = [line.rstrip("\n") for line in read_lines(path, "save it as UTF-8")]
     start = next((i for i, line in enumerate(text) if _ROW.match(line)), None)
     if start is None:
         raise InputError(f"{path}: has no rows of numbers; it needs {columns} columns ({meaning}).")
@@ -138,14 +139,15 @@ def _read_table(
         if not _BLANK_OR_COMMENT.fullmatch(line)
     ]
     separator = _separator(text[start])
-    rows: list[Row] = [(number, _cells(line, separator)) for number, line in body]
+    rows = [(number, _cells(line, separator)) for number, line in body]
     for number, cells in rows:
         if len(cells) != columns:
             raise InputError(
                 f"{path}, line {number}: has {len(cells)} columns; it needs {columns} ({meaning})."
             )
     lines = np.array([number for number, _ in rows])
-    return numbers(rows, path, separator), lines, " ".join(text[:start])
+    remarks = text[:start] + [line for line in text[start:] if "#" in line]
+    return numbers(rows, path, points_are_decimal=separator == ","), lines, remarks
 
 
 def _separator(line: str) -> str | None:

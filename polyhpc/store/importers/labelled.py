@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from polyhpc.errors import InputError
 from polyhpc.store.folder import StoreFolder
@@ -13,10 +14,21 @@ from polyhpc.store.records import Case, StoredStructure
 from polyhpc.store.resume import resume
 from polyhpc.store.writer import Writer
 
-Label = tuple[int, float, float]
-"""A line number, a field in kA/m, and λeff as a strain."""
 Curve = dict[float, float]
 """λeff, as a strain, at each field in kA/m."""
+
+
+class Label(NamedTuple):
+    source: str
+    """The file, and the sheet of a workbook."""
+    line: int
+    field_kA_m: float
+    lambda_eff: float
+    """As a strain."""
+
+    @property
+    def where(self) -> str:
+        return f"{self.source}, line {self.line}"
 
 
 @dataclass(frozen=True)
@@ -32,17 +44,22 @@ class Imported:
     """Damaged shards that were taken out of the store."""
 
 
-def curve(rows: Iterable[Label], path: Path) -> Curve:
+def curve(labels: Iterable[Label]) -> Curve:
     """From high field to low. A row that is repeated counts once."""
-    first: dict[float, tuple[int, float]] = {}
-    for line, field, value in rows:
-        earlier_line, earlier_value = first.setdefault(field, (line, value))
-        if earlier_value != value:
-            raise InputError(
-                f"{path}, lines {earlier_line} and {line}: one structure has two values of λeff at "
-                f"{field:g} kA/m; keep one branch of a loop, or the mean of repeats."
+    first: dict[float, Label] = {}
+    for label in labels:
+        earlier = first.setdefault(label.field_kA_m, label)
+        if earlier.lambda_eff != label.lambda_eff:
+            both = (
+                f"{label.source}, lines {earlier.line} and {label.line}"
+                if earlier.source == label.source
+                else f"{earlier.where}, and {label.where}"
             )
-    return {field: first[field][1] for field in sorted(first, reverse=True)}
+            raise InputError(
+                f"{both}: one structure has two values of λeff at {label.field_kA_m:g} kA/m; "
+                "keep one branch of a loop, or the mean of repeats."
+            )
+    return {field: first[field].lambda_eff for field in sorted(first, reverse=True)}
 
 
 def add_to_store(

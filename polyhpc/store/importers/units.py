@@ -1,9 +1,10 @@
-"""The units that a column's heading may name, and the values that betray a wrong one."""
+"""The columns of a table of labels, the units they may name, and the signs of a wrong unit."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,18 @@ from numpy.typing import NDArray
 
 from polyhpc.errors import InputError
 from polyhpc.solver.settings import MAX_FIELD_KA_M
+from polyhpc.store.importers.numbers import NUMBER
 
 # Four times the largest magnetostriction of Terfenol-D.
 MAX_STRAIN = 1e-2
 
 _OERSTED = 1 / (4 * np.pi)
+_WITH_UNIT = re.compile(rf"({NUMBER.pattern})\s*([^\d\s.,]\D*)")
+
+
+def squeezed(heading: str) -> str:
+    """Both `Field (kA/m)` and `field_kA_m` become `fieldkam`. Signs with a meaning are kept."""
+    return re.sub(r"[^\w%‰±⊥⟂]|_", "", unicodedata.normalize("NFKC", heading).casefold())
 
 
 @dataclass(frozen=True)
@@ -25,50 +33,80 @@ class Column:
     """A regular expression for the heading without its unit, as `squeezed` leaves it."""
     units: dict[str, float]
     """What one of each is in the store's unit, which comes first."""
+    other_units: re.Pattern[str] | None = None
+    """Finds, in a title, a unit that is not the store's."""
+
+    @cached_property
+    def factors(self) -> dict[str, float]:
+        """`units`, by their squeezed names."""
+        return {squeezed(unit): factor for unit, factor in self.units.items()}
 
     def unit_in(self, heading: str) -> str | None:
-        """The rest of a heading that starts with this column's name; None if it does not."""
+        """The squeezed rest of a heading that starts with this column's name, or else None."""
         match = re.match(f"(?:{self.synonyms})(?:in(?=.))?", squeezed(heading))
         return squeezed(heading)[match.end() :] if match else None
 
-    def factor(self, heading: str) -> float | None:
-        """What converts the values under this heading; None if it is another column's."""
-        factors = {"": 1.0} | {squeezed(unit): factor for unit, factor in self.units.items()}
-        return factors.get(unit) if (unit := self.unit_in(heading)) is not None else None
+    def is_headed(self, heading: str) -> bool:
+        """Whether a heading is this column's name, alone or with a known unit."""
+        return (unit := self.unit_in(heading)) == "" or unit in self.factors
+
+    def split_unit(self, cell: str) -> tuple[str, str]:
+        """`512 ppm` gives `512` and `ppm`. A cell with no known unit comes back whole."""
+        parts = _WITH_UNIT.fullmatch(cell)
+        if parts and squeezed(parts[2]) in self.factors:
+            return parts[1], squeezed(parts[2])
+        return cell, ""
 
 
+MU0_H = "(μ|mu|u)[0o]h"
+# Of μ0H. The field of 1 Oe has a μ0H of 1 G.
+FLUX_UNITS = {"T": 1e4, "tesla": 1e4, "mT": 10.0, "G": 1.0, "gauss": 1.0, "kG": 1e3}
+
+STRUCTURE = Column("structure", "(micro)?structure(file(name)?|path)?|file(name|path)?|path", {})
 FIELD = Column(
     "field_kA_m",
-    "(applied|magnetic|external)?field(strength)?(hx?)?|hx?|(μ|mu)0h",
-    {"kA/m": 1.0, "A/m": 1e-3, "Oe": _OERSTED, "kOe": 1e3 * _OERSTED}
-    | {"mT": 10 * _OERSTED, "T": 1e4 * _OERSTED},
+    f"(applied|magnetic|external)*(field(strength)?({MU0_H}|h)?|{MU0_H}|h)(x|app(lied)?|ext)?",
+    {"kA/m": 1.0, "kA m⁻¹": 1.0, "A/m": 1e-3, "A m⁻¹": 1e-3, "A/cm": 0.1, "MA/m": 1e3}
+    | {"Oe": _OERSTED, "oersted": _OERSTED, "kOe": 1e3 * _OERSTED}
+    | {unit: gauss * _OERSTED for unit, gauss in FLUX_UNITS.items()},
+    re.compile(
+        r"(?<![a-z])(k?oe|oersteds?|m?a/c?m|teslas?|mt|k?gauss|(μ|mu)_?[0₀]\W?h)(?![a-z])"
+        r"|[(\[](t|k?g)[)\]]|(^|\bin )(t|k?g)\b(?![ =:]*[-+\d])"
+    ),
 )
 LAMBDA_EFF = Column(
     "lambda_eff",
     "(measured|effective)?(lambda|λ|magnetostriction)(eff(ective)?)?(measured)?",
-    {"strain": 1.0, "ppm": 1e-6, "microstrain": 1e-6, "µε": 1e-6, "1e-6": 1e-6, "%": 1e-2},
+    {"strain": 1.0, "%": 1e-2, "percent": 1e-2, "‰": 1e-3}
+    # Excel writes µε as µe in Windows-1252.
+    | dict.fromkeys(("ppm", "microstrain", "µε", "µe", "µm/m", "1e-6", "10⁻⁶", "x10⁻⁶"), 1e-6),
+    re.compile(r"(?<![a-z])(ppm|percent|microstrain)(?![a-z])|[(\[]%[)\]]|(^|\bin |[a-z] )%"),
 )
+COLUMNS = (STRUCTURE, FIELD, LAMBDA_EFF)
 
 
-def squeezed(heading: str) -> str:
-    """Both `Field (kA/m)` and `field_kA_m` become `fieldkam`."""
-    return re.sub(r"[^\w%]|_", "", unicodedata.normalize("NFKC", heading).casefold())
+def check_remarks(column: Column, remarks: Iterable[str], source: str | Path, fix: str) -> None:
+    """Refuse titles and comments that name another unit for a column read in the store's."""
+    for remark in remarks:
+        if column.other_units and (unit := column.other_units.search(remark.casefold())):
+            raise InputError(f"{source}: a title or comment says '{unit[0]}'; {fix}.")
 
 
 def check_labels(
     fields_kA_m: NDArray[np.float64],
     lambda_eff: NDArray[np.float64],
     lines: Sequence[int],
-    path: Path,
+    source: str | Path,
     ppm_fix: str,
 ) -> None:
+    """Refuse a field or a λeff (a strain) too large for its unit. Each array has a value a line."""
     if (wrong := np.flatnonzero(np.abs(lambda_eff) > MAX_STRAIN)).size:
         raise InputError(
-            f"{path}, line {lines[wrong[0]]}: a λeff of {lambda_eff[wrong[0]]:g} is too large for "
-            f"a strain, and looks like ppm or percent; {ppm_fix}."
+            f"{source}, line {lines[wrong[0]]}: a λeff of {lambda_eff[wrong[0]]:g} is too large "
+            f"for a strain, and looks like ppm or percent; {ppm_fix}."
         )
     if (wrong := np.flatnonzero(np.abs(fields_kA_m) > MAX_FIELD_KA_M)).size:
         raise InputError(
-            f"{path}, line {lines[wrong[0]]}: a field of {fields_kA_m[wrong[0]]:g} kA/m is past "
+            f"{source}, line {lines[wrong[0]]}: a field of {fields_kA_m[wrong[0]]:g} kA/m is past "
             f"the limit of {MAX_FIELD_KA_M}, and looks like A/m; give fields in kA/m."
         )

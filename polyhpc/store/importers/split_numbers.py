@@ -1,0 +1,97 @@
+"""Finding a number that its own comma has split over two cells, as in `800,1,105`."""
+
+import re
+from itertools import pairwise
+
+from polyhpc.errors import InputError
+from polyhpc.store.importers.numbers import NUMBER, to_float
+from polyhpc.store.importers.table import Row, Table
+from polyhpc.store.importers.units import FIELD, LAMBDA_EFF
+
+_DECIMAL = re.compile(r"[-+−]?\d+,\d+([eE][-+−]?\d+)?\D*")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}(\.\d*)?\D*")
+_FEW_THOUSANDS = re.compile(r"[-+−]?[1-9],\d{3}(\.\d*)?\D*")
+_ZEROS_AFTER_COMMA = re.compile(r"[-+−]?(0,0\d+|[1-9],0\d\d)")
+_TEXT_HEADING = re.compile(
+    r"^$|note|comment|remark|descr|info|name|operator|author|status|bemerk|kommentar", re.IGNORECASE
+)
+_NOT_GIVEN = ("", "-", "na", "n/a", "nan")
+
+
+def check_split_numbers(table: Table, last_needed: int) -> None:
+    """Refuse a row whose cells, up to the index `last_needed`, may have slid to the right.
+
+    A split number pushes its row past the header's end, or else a number into a spare column.
+    """
+    _check_row_lengths(table)
+    spare = range(last_needed + 1, table.width)
+    if table.separator != "," or not spare:
+        return
+    # A row that slides fills each column of numbers with a number, and shows in the next one.
+    telltale = next((place for place in spare if not _is_for_numbers(table, place)), table.width)
+    pairs = {row.line: _possible_numbers(row, last_needed) for row in table.rows}
+    with_thousands = {line for line in pairs if any(map(_FEW_THOUSANDS.fullmatch, pairs[line]))}
+    usual_size = max(
+        (_size(row.cell(spare[0])) for row in table.rows if row.line not in with_thousands),
+        default=0,
+    )
+    for row in table.rows:
+        if pairs[row.line] and (
+            _has_bare_value(row, telltale)
+            # The row has left out its last number, and 1,105 has put 105 where others have 20.
+            or (row.line in with_thousands and _size(row.cell(spare[0])) > max(99, 2 * usual_size))
+            or any(map(_ZEROS_AFTER_COMMA.fullmatch, pairs[row.line]))
+        ):
+            raise InputError(
+                f"{table.source}, line {row.line}: is '{_likeliest(pairs[row.line])}' one number "
+                "or two? Write decimals with a point, and no thousands separator. If the row is "
+                "right, put a space after its commas, or save the table as .xlsx."
+            )
+
+
+def _check_row_lengths(table: Table) -> None:
+    width = table.width
+    for row in table.rows:
+        beyond = [cell for cell in row.cells[width:] if cell]
+        # In a workbook, a note beside the table cannot have pushed any cell aside.
+        if any(table.separator or NUMBER.fullmatch(cell) for cell in beyond):
+            raise InputError(
+                f"{table.source}, line {row.line}: has more cells than the header; give "
+                f"'{beyond[0][:40]}' a heading, or, if a comma has split a number, write decimals "
+                "with a point and no thousands separator."
+            )
+
+
+def _is_for_numbers(table: Table, place: int) -> bool:
+    """Whether a column is plainly meant for numbers, such as a temperature, and no row is long."""
+    length = len(table.header.cells)
+    return not _TEXT_HEADING.search(table.heading(place)) and all(
+        len(row.cells) <= length
+        if NUMBER.fullmatch(row.cell(place))
+        else len(row.cells) == length and row.cell(place).casefold() in _NOT_GIVEN
+        for row in table.rows
+    )
+
+
+def _possible_numbers(row: Row, last_needed: int) -> list[str]:
+    """Neighbouring cells that read as one number, with no quote or space between them."""
+    pairs = map(",".join, pairwise(row.cells[: last_needed + 2]))
+    return [
+        p for p in pairs if p in row.text and (_DECIMAL.fullmatch(p) or _THOUSANDS.fullmatch(p))
+    ]
+
+
+def _has_bare_value(row: Row, place: int) -> bool:
+    """True of `,105` and `,105 ppm`, but not of `,"105"`, `, 105` or a note such as `,20 °C`."""
+    cell = row.cell(place)
+    return f"{row.cell(place - 1)},{cell}" in row.text and any(
+        NUMBER.fullmatch(column.split_unit(cell)[0]) for column in (FIELD, LAMBDA_EFF)
+    )
+
+
+def _likeliest(pairs: list[str]) -> str:
+    return next(filter(_FEW_THOUSANDS.fullmatch, reversed(pairs)), pairs[-1])
+
+
+def _size(cell: str) -> float:
+    return abs(to_float(cell)) if NUMBER.fullmatch(cell) else 0.0
