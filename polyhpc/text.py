@@ -20,7 +20,8 @@ def read_text(path: Path, fix: str) -> str:
         match = from_path(path, cp_isolation=_ENCODINGS, steps=1, chunk_size=0).best()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path.") from None
-    if match is None or "\0" in str(match):
+    # Binary files start with zero bytes, and so does UTF-16 that has no mark.
+    if match is None or "\0" in str(match)[:16]:
         raise InputError(
             f"{path}: is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark; {fix}."
         )

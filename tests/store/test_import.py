@@ -105,7 +105,8 @@ def test_tables_as_people_save_them(tmp_path, saved):
         ("property.txt", "200", "H (Oe)\n200", "says 'oe'"),
         ("property.txt", "200", "μ0H strain\n200", "says 'μ0h'"),
         ("property.txt", "200", "# preload 7 MPa\n200", "gives a preload"),
-        ("property.txt", TABLES["property.txt"], "", "has no rows of numbers"),
+        ("property.txt", TABLES["property.txt"], "H  strain", "has no rows of numbers"),
+        ("property.txt", TABLES["property.txt"], "", "is empty"),
     ],
 )
 def test_faulty_tables_are_refused_with_nothing_written(tmp_path, name, old, new, cause):

@@ -79,6 +79,7 @@ def test_utf_16_with_no_byte_order_mark_is_named(encoding, tmp_path):
         ('"the 2"" end, polished"', ""),
         ('"cycled at\n200, 400, 600\nand annealed"', ""),
         ("“open", "'open"),
+        ("padded\0", ""),
         ("", '"open to the end'),
     ],
 )
@@ -178,6 +179,8 @@ def test_a_column_of_other_numbers_is_no_split(heading, first, second, tmp_path)
         "file,H_x [A m⁻¹],λ [µm/m],λ ± (ppm)\na.npz,795774.7,600,4",
         "file,μ0H,λ\n,T,ppm\na.npz,1,600",
         "file,H (Oe),λ\n-,(Oe),[%]\na.npz,10000,0.06\nfile,H (Oe),λ\n-,(Oe),[%]",
+        "file,μ0H (T),λ (ppm)\n-,-,-\na.npz,1,600",
+        "% Fe-Ga, 18 at %, with 200 ppm of oxygen\nfile,μ0H (T),λ\na.npz,1,6e-4",
         "file,μ0H,λ\na.npz,1 T,600 ppm",
         "file,H (kOe),λ (%)\na.npz,10,0.06%",
         "Fields in Oe\nfile,H_Oe,B (T),λ_ppm\na.npz,1e4,1.9,600",
@@ -215,10 +218,28 @@ def test_a_doubtful_unit_is_refused(table, cause, tmp_path):
 
 PRELOADS = (
     *("stress", "Prestress (MPa)", "pre-load [ksi]", "σ", "sigma_xx", "Load (kN)", "F (N)"),
-    *("biasStress", "p / bar", "? (MPa)", "Vorspannung", "compression", "bias (N/mm²)"),
+    *(
+        "biasStress",
+        "p / bar",
+        "? (MPa)",
+        "Vorspannung",
+        "compression",
+        "load cell",
+        "bias",
+        "bias (N/mm²)",
+    ),
 )
 DIRECTIONS = (
-    *("angle", "Field angle (°)", "θ", "theta_deg", "fieldDirection", "azimuth", "psi (rad)"),
+    *(
+        "angle",
+        "Field angle (°)",
+        "θ",
+        "theta_deg",
+        "fielddir",
+        "fieldDirection",
+        "azimuth",
+        "psi (rad)",
+    ),
     *("Hy", "H_z (kA/m)", "field_y", "μ0Hz (T)", "dir_y", "transverse field", "H⊥", "H_bias"),
 )
 
@@ -246,6 +267,7 @@ def test_a_preload_or_direction_is_refused_unless_it_is_zero(heading, tmp_path):
         ("case", "0 MPa", "-7 MPa"),
         ("note", "pressed at 200 MPa", "under a preload of 7 MPa"),
         ("note", "field along x", "field along y"),
+        ("note", "angle 0°", "angle 45°"),
         ("mode", "longitudinal", "transverse"),
     ],
 )
@@ -262,6 +284,8 @@ def test_a_preload_may_be_left_blank_where_there_is_none(tmp_path):
     "text",
     [
         f"Rod 3, preload -7 MPa\n{HEADER}\na.npz,400,512\n",
+        f"Prestress (MPa):,-7\n{HEADER}\na.npz,400,512\n",
+        f"# stress_mpa = -7\n{HEADER}\na.npz,400,512\n",
         "file,H,λ,p\n,kA/m,ppm,MPa\na.npz,400,512,7\n",
     ],
 )

@@ -16,7 +16,7 @@ from polyhpc.store.importers.units import MU0_H
 
 _STRESS_UNIT = r"[kmg]?pa|[kp]si|n ?/? ?mm ?[2²]"
 _FIELD = rf"field|({MU0_H}|h|b)(app|ext)?|direction|dir|n"
-_ANGLE = r"angle|winkel|°|\b(theta|phi|alpha|θ|φ|α|azimuth\w*|tilt|rotation|deg(rees?)?|rad)\b"
+_ANGLE = r"angle|winkel|theta|azimuth|°|\b(phi|alpha|θ|φ|α|tilt|rotation|deg(rees?)?|rad)\b"
 _ZERO = r"[-+−]?(0+[.,]?0*|[.,]0+)(e[-+−]?\d+)?"
 _NOT_GIVEN = r"|[-–—]|n/?a|none"
 _ABOUT_LAMBDA = r"\b(ppm|lambda|λ\w*)\b"
@@ -38,15 +38,20 @@ class _Condition:
     harmless: str
     """Matches the cells that agree with no load and a field along x."""
 
+    def allows(self, cell: str) -> bool:
+        return bool(re.fullmatch(f"{self.harmless}|{_NOT_GIVEN}", cell.casefold()))
+
 
 # The first that fits a heading decides.
 _CONDITIONS = (
     _Condition(
         "a preload",
-        heading=r"stress|preload|spannung|vorlast|contrainte|^[fp] n$|\b(load(s|ed|ing)?|σ\w*"
+        heading=r"stress|preload|spannung|vorlast|contrainte|^[fp] n$|^bias$"
+        r"|\b(load(s|ed|ing)?|σ\w*"
         r"|sig(ma\w*)?|pressure|force|(pre)?(compress\w+|tension)|tensile|bar|kn|lbf|kgf"
         rf"|{_STRESS_UNIT})\b",
-        unless=rf"{_ABOUT_LAMBDA}|modulus|young|strength|hardness|anneal|relie|sinter|^e gpa",
+        unless=rf"{_ABOUT_LAMBDA}|modulus|young|(yield|tensile|ive) strength|hardness"
+        r"|anneal|relie|sinter|^e gpa",
         harmless=rf"{_ZERO}\s*({_STRESS_UNIT}|k?n|bar)?|no|false|free|zero|unloaded|no load",
     ),
     _Condition(
@@ -70,7 +75,8 @@ _CONDITIONS = (
     ),
     _Condition(
         "a field direction",
-        heading=rf"{_ANGLE}|direction|richtung|\b(dir|axis|orientation|field (vector|along))\b",
+        heading=rf"{_ANGLE}|direction|richtung"
+        r"|\b((field|h)?(dir|axis)|orientation|field (vector|along))\b",
         unless=_NOT_OF_THE_FIELD,
         harmless=rf"{_ZERO}\s*(°|deg\w*|rad)?|[(\[]?1(\.0*)?([,; ]+{_ZERO}){{2}}[)\]]?"
         r"|(along )?\+?x([ -]axis)?|parallel|longitudinal|axial|∥|\|\|"
@@ -80,7 +86,8 @@ _CONDITIONS = (
 
 _STRESS = re.compile(rf"(?<![\d.,])({NUMBER.pattern})\s*(?:{_STRESS_UNIT})\b")
 _LOAD = re.compile(r"load|stress(?![ -]?(relie|anneal))|compress|tension|bias|σ")
-_ACROSS = re.compile(
+_NAME_AND_VALUE = re.compile(r"(?P<name>\D{1,40}?)[\s:=]+(?P<value>[-+−]?\d[\d.,]*\D{0,8})")
+_FIELD_ACROSS = re.compile(
     r"^(transverse|perpendicular|[⊥⟂])$|(transverse|perpendicular) field"
     r"|\b(field|h)( direction)?\W*(along|in|is|∥|\|\||[:=])?\s*\b([yz]|transverse|perpendicular)\b"
 )
@@ -103,7 +110,7 @@ def check_conditions(table: Table, needed: Collection[int]) -> None:
             where = f"{table.source}, line {line}"
             if condition is None:
                 check_no_condition_in([cell], where)
-            elif not re.fullmatch(f"{condition.harmless}|{_NOT_GIVEN}", cell.casefold()):
+            elif not condition.allows(cell):
                 raise InputError(
                     f"{where}: '{cell[:40]}' under '{table.heading(place)[:60]}' gives "
                     f"{condition.meaning}, and {_CAUSE}; delete such rows, or rename the column "
@@ -112,16 +119,26 @@ def check_conditions(table: Table, needed: Collection[int]) -> None:
 
 
 def check_no_condition_in(remarks: Iterable[str], source: str | Path) -> None:
-    """Refuse a title, comment or note such as `-7 MPa`, `preload 7 MPa` or `field along y`."""
+    """Refuse a title, comment or note such as `-7 MPa`, `Angle: 45` or `field along y`."""
     for remark in remarks:
-        text = remark.casefold().strip("# ")
-        stressed = any(map(to_float, _STRESS.findall(text)))
-        loaded = stressed and (_STRESS.fullmatch(text) or _LOAD.search(text))
-        if loaded or _ACROSS.search(text):
+        if meaning := _condition_in(remark.strip("# ")):
             raise InputError(
-                f"{source}: '{remark[:60]}' gives a {'preload' if loaded else 'field direction'}, "
-                f"and {_CAUSE}; leave out those labels, or reword it if it means something else."
+                f"{source}: '{remark[:60]}' gives {meaning}, and {_CAUSE}; leave out those "
+                "labels, or reword it if it means something else."
             )
+
+
+def _condition_in(remark: str) -> str | None:
+    text = remark.casefold()
+    stressed = any(map(to_float, _STRESS.findall(text)))
+    if stressed and (_STRESS.fullmatch(text) or _LOAD.search(text)):
+        return "a preload"
+    if _FIELD_ACROSS.search(text):
+        return "a field direction"
+    setting = _NAME_AND_VALUE.fullmatch(remark)
+    if setting and (condition := _condition_of(_words(setting["name"]))):
+        return None if condition.allows(setting["value"]) else condition.meaning
+    return None
 
 
 def _words(heading: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from polyhpc.errors import InputError
+from polyhpc.files import require_content
 from polyhpc.store.importers.table import (
     TITLE_LINES,
     Row,
@@ -27,11 +28,9 @@ _QUOTE_FIX = 'close it on that line, or remove it; inside quotes, write a quote 
 
 def read_lines(path: Path, fix: str) -> list[str]:
     """The lines of a text table, with their ends. `fix` is the advice if it is not text."""
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path}: is past the limit of {MAX_TEXT_BYTES >> 20} MB for a table.")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path.") from None
+    require_content(path)
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path}: is past the limit of {MAX_TEXT_BYTES >> 20} MB for a table.")
     return io.StringIO(read_text(path, fix), newline=None).readlines()
 
 

@@ -70,6 +70,7 @@ def _is_for_numbers(table: Table, place: int) -> bool:
         if NUMBER.fullmatch(row.cell(place))
         else len(row.cells) == length and row.cell(place).casefold() in _NOT_GIVEN
         for row in table.rows
+        if any(row.cells[1:])
     )
 
 

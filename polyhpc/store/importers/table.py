@@ -115,8 +115,13 @@ def _is_comment(row: Row) -> bool:
 
 
 def _gives_units(row: Row, header: Row) -> bool:
-    return not any(map(_FILE_NAME.fullmatch, row.cells)) and any(
-        column.is_headed(header.cell(place)) and squeezed(cell) in column.factors
+    """Whether a row names no file, and has a unit or no number where field and λeff belong."""
+    under = [
+        (squeezed(row.cell(place)), column.factors)
         for column in (FIELD, LAMBDA_EFF)
-        for place, cell in enumerate(row.cells)
-    )
+        for place, heading in enumerate(header.cells)
+        if column.is_headed(heading)
+    ]
+    has_unit = any(cell in units and not cell.isdigit() for cell, units in under)
+    no_number = not any(cell[:1].isdigit() for cell, _ in under)
+    return (has_unit or no_number) and not any(map(_FILE_NAME.fullmatch, row.cells))

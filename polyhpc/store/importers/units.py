@@ -71,7 +71,7 @@ FIELD = Column(
     | {unit: gauss * _OERSTED for unit, gauss in FLUX_UNITS.items()},
     re.compile(
         r"(?<![a-z])(k?oe|oersteds?|m?a/c?m|teslas?|mt|k?gauss|(μ|mu)_?[0₀]\W?h)(?![a-z])"
-        r"|[(\[](t|k?g)[)\]]|(^|\bin )(t|k?g)\b(?![ =:]*[-+\d])"
+        r"|[(\[](t|k?g)[)\]]|\bin (t|k?g)\b|^(t|k?g)( ppm| %)?$"
     ),
 )
 LAMBDA_EFF = Column(
@@ -80,7 +80,7 @@ LAMBDA_EFF = Column(
     {"strain": 1.0, "%": 1e-2, "percent": 1e-2, "‰": 1e-3}
     # Excel writes µε as µe in Windows-1252.
     | dict.fromkeys(("ppm", "microstrain", "µε", "µe", "µm/m", "1e-6", "10⁻⁶", "x10⁻⁶"), 1e-6),
-    re.compile(r"(?<![a-z])(ppm|percent|microstrain)(?![a-z])|[(\[]%[)\]]|(^|\bin |[a-z] )%"),
+    re.compile(r"(?<![a-z\d])(?<!\d )(ppm|percent|microstrain)(?![a-z])|[(\[]%[)\]]|\bin %"),
 )
 COLUMNS = (STRUCTURE, FIELD, LAMBDA_EFF)
 

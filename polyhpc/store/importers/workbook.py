@@ -9,6 +9,7 @@ from typing import Any
 import openpyxl
 
 from polyhpc.errors import InputError
+from polyhpc.store.importers.conditions import check_no_condition_in
 from polyhpc.store.importers.table import (
     TITLE_LINES,
     Row,
@@ -33,6 +34,7 @@ def read_workbook(path: Path) -> list[Table]:
         # Two columns out of three make a faulty table, which is reported when it is read.
         if max(named, default=0) < 2:
             refuse_labels_among(rows, source)
+            check_no_condition_in((" ".join(row.cells) for row in rows), source)
             continue
         start = named.index(max(named))
         titles = [Row(0, [values.title]), *rows[:start]]
