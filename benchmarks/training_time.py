@@ -9,8 +9,6 @@ last three is given. A CNN runs three steps, and the quickest is scaled to an ep
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from common import best_seconds
 
@@ -19,15 +17,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from polyhpc.learn.checkpoint import Checkpoint
+from polyhpc.learn.checkpoint import FitState
+from polyhpc.learn.descriptions import Descriptions
 from polyhpc.learn.fit import fit
 from polyhpc.learn.graphs import Graphs
-from polyhpc.learn.plan import Plan
 from polyhpc.learn.predictor import MODELS
 from polyhpc.learn.ranks import Ranks, alone
 from polyhpc.learn.samples import Sample
 from polyhpc.learn.settings import TrainSettings
-from polyhpc.learn.train import training_items
 from polyhpc.solver.settings import SolverSettings
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
@@ -45,11 +42,9 @@ def graph_seconds(name: str, structure: Microstructure, count: int, ranks: Ranks
     )
     model = MODELS[name](settings.architecture(), SolverSettings()).to(ranks.device)
     sample = replace(Sample.unlabelled(structure, FIELDS_KA_M), labels=1e-6 * np.array(FIELDS_KA_M))
-    items = training_items(model, [sample])
+    items = Descriptions(model, [sample]).items([sample])
     model.set_scales(Graphs.join(items))
-    with TemporaryDirectory() as folder:
-        state, path = Checkpoint(Plan.of(settings, {})), Path(folder, "checkpoint")
-        epochs = list(fit(model, items * count, items[:1], settings, state, path, ranks))
+    epochs = list(fit(model, items * count, items[:1], settings, FitState(), ranks))
     return float(np.median([epoch["seconds"] for epoch in epochs[1:]]))
 
 

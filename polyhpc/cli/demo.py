@@ -70,11 +70,12 @@ def demo(
     _step(4, "Writing the report")
     write_report(run, report)
 
-    from polyhpc.cli.learn import print_scores
+    from polyhpc.cli.learn import print_interval_notes, print_scores
 
     tested = metrics["points"]["test"], metrics["structures"]["test"]
     print("Test error on {} labels of {} structures that training never saw:".format(*tested))
     print_scores(metrics, settings.split)
+    print_interval_notes(metrics)
     files = {
         "campaign": config,
         "store": campaign.store,

@@ -77,6 +77,9 @@ def train(
         str | None, typer.Option(help="Test on a whole texture: random, fibre or component.")
     ] = None,
     no_edges: Annotated[bool, typer.Option("--no-edges", help="Hide the contacts.")] = False,
+    no_intervals: Annotated[
+        bool, typer.Option("--no-intervals", help="Skip calibration, two thirds of the time.")
+    ] = False,
     drop_negative: DropNegative = False,
     seed: Annotated[int | None, typer.Option(help="For weights and shuffling.")] = None,
     device: Device = None,
@@ -92,6 +95,7 @@ def train(
         start_from=start_from,
         hold_out=hold_out,
         edges=False if no_edges else None,
+        intervals=False if no_intervals else None,
         drop_negative=drop_negative or None,
         seed=seed,
         device=device,
@@ -107,16 +111,29 @@ def train(
         counts = metrics["points"]["test"], metrics["structures"]["test"]
         print("{}: tested on {} labels of {} structures".format(output, *counts))
         print_scores(metrics, settings.split)
+        print_interval_notes(metrics)
 
 
 def print_scores(metrics: Mapping[str, Any], split: str) -> None:
+    from polyhpc.learn.scores import baseline_warning
+
     print(f"{'':<20}{'MARE':>8}{'MAE/ppm':>10}{'R²':>9}")
     for name, row in {"model": metrics, **metrics["baselines"]}.items():
         mare, r2 = shown(row["test_mare"], ".2%"), shown(row["test_r2"], ".4f")
         print(f"{name.replace('_', ' '):<20}{mare:>8}{1e6 * row['test_mae']:>10.1f}{r2:>9}")
-    print(f"90% intervals hold {metrics['test_coverage_90']:.0%} of the test labels.")
+    if warning := baseline_warning(metrics):
+        print(warning)
+    if metrics["test_coverage_90"] is not None:
+        print(f"90% intervals hold {metrics['test_coverage_90']:.0%} of the test labels.")
     if split == "point":
         print("Split by point, the test structures were seen in training; new ones fare worse.")
+
+
+def print_interval_notes(metrics: Mapping[str, Any]) -> None:
+    from polyhpc.learn.model_file import interval_note
+
+    if note := interval_note(metrics):
+        print(note)
 
 
 def shown(value: float | None, style: str) -> str:
@@ -145,7 +162,8 @@ def predict(
     from polyhpc.structure.formats import read_structure
 
     read = (read_structure(path, options) for path in structures)
-    rows = prediction.predict(run, read, fields_kA_m, cell_nm).to_dict("records")
+    table = prediction.predict(run, read, fields_kA_m, cell_nm)
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
     if as_json:
         for row in rows:
             print_json(row)
@@ -154,10 +172,14 @@ def predict(
     print(f"{'structure':<{width}}  field/(kA/m)  λeff/ppm  ± (90%)")
     for row in rows:
         line = f"{row['structure']:<{width}}{row['field_kA_m']:>14g}"
-        line += f"{1e6 * row['lambda_eff']:>10.1f}{1e6 * row['uncertainty']:>9.1f}"
+        half_width_ppm = row["uncertainty"] and 1e6 * row["uncertainty"]
+        line += f"{1e6 * row['lambda_eff']:>10.1f}{shown(half_width_ppm, '.1f'):>9}"
         print(line + ("  outside the trained range" if row["outside"] else ""))
     for name, phrase in dict.fromkeys((r["structure"], p) for r in rows for p in r["outside"]):
         print(f"{name}: {phrase}")
+    for reason, without in table.groupby("no_interval")["field_kA_m"]:
+        where = ", ".join(f"{field:g}" for field in without.unique())
+        print(f"No interval at {where} kA/m: {reason}.")
 
 
 @commands.command(epilog="Example: polyhpc explain runs/model runs/paper -o attributions.h5")

@@ -71,6 +71,8 @@ def search(
         f"{output / best}: the best of {len(errors)}, at {shown(errors[best], '.2%')} in validation"
     )
     print_scores(summary, base.split)
+    if summary["test_coverage_90"] is None:
+        print(f"For a model with intervals, train with --config {output / studies.BEST_SETTINGS}")
 
 
 @commands.command(epilog="Example: polyhpc cross-validate runs/dai2021 -o runs/tenfold")
@@ -124,7 +126,7 @@ def learning_curve(
     base = train_settings(
         config, model=model, split=split, epochs=epochs, drop_negative=drop_negative or None
     )
-    study = studies.learning_curve(base, numbers(sizes, "--sizes"), folds)
+    study = studies.learning_curve(base, numbers(sizes, "--sizes", whole=True), folds)
     summary = study.run(store, output, _cluster(cluster), restart)
     if as_json:
         print_json(summary)

@@ -13,6 +13,7 @@ from polyhpc.files import published
 from polyhpc.learn import runs
 
 FORMAT = "polyhpc attributions"
+FORMAT_VERSION = 1
 PER_GRAIN = ("volume_fraction", "attribution")
 
 
@@ -65,7 +66,7 @@ def write_attributions(path: Path, attributions: Attributions) -> None:
     about = {name: value for name, value in vars(attributions).items() if name != "structures"}
     structures = attributions.structures
     with published(path) as draft, h5py.File(draft, "w", locking=False) as file:
-        file.attrs.update(about, format=FORMAT, format_version=runs.FORMAT_VERSION)
+        file.attrs.update(about, format=FORMAT, format_version=FORMAT_VERSION)
         for name in PER_STRUCTURE:
             file[f"structures/{name}"] = [getattr(one, name) for one in structures]
         file["structures/grains"] = [len(one.volume_fraction) for one in structures]
@@ -78,7 +79,7 @@ def read_attributions(path: Path) -> Attributions:
     try:
         with h5py.File(path, locking=False) as file:
             about = dict(file.attrs)
-            runs.require_known_version(about["format_version"], path)
+            runs.require_known_version(about["format_version"], path, FORMAT_VERSION)
             table = file["structures"]
             columns = {name: table[name][:].tolist() for name in PER_STRUCTURE}
             columns["name"] = table["name"].asstr()[:].tolist()

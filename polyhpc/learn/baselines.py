@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from polyhpc.learn.models.grain import GrainModel
 from polyhpc.learn.predictor import estimates
 from polyhpc.learn.samples import Sample
-from polyhpc.learn.texture import texture_moments
+from polyhpc.learn.texture import is_along_x, saturated_strain, texture_moments
 from polyhpc.solver.settings import SolverSettings
 
 MOST_KNOTS = 8
@@ -26,12 +26,16 @@ def baselines(
     trained = (table["part"] == "train").to_numpy()
     fields = table["field_kA_m"].to_numpy()
     medians = table[trained].groupby("field_kA_m")["lambda_eff"].median()
-    moments = pd.DataFrame([texture_moments(sample) for sample in samples])
-    moments = moments.loc[moments.index.repeat([len(sample.labels) for sample in samples])]
-    lambda100, lambda111 = physics.material.lambda100, physics.material.lambda111
+    counts = [len(sample.labels) for sample in samples]
+    saturation = np.repeat([saturated_strain(sample, physics) for sample in samples], counts)
+    moments = pd.DataFrame([texture_moments(sample, physics.field_direction) for sample in samples])
+    moments = moments.loc[moments.index.repeat(counts)]
+    if not is_along_x(physics.field_direction):
+        # λeff is the strain along x, which the moments about the field then leave open.
+        moments = moments.assign(saturation=saturation)
     return {
         "median": np.interp(fields, medians.index, medians),
-        "saturation": lambda100 + 3 * (lambda111 - lambda100) * moments["pairs"].to_numpy(),
+        "saturation": saturation,
         "texture_regression": _regression(moments, fields, table["lambda_eff"], trained),
         "mean_field": estimates(GrainModel.uncorrected(physics).to(device), samples)[0],
     }

@@ -18,33 +18,13 @@ GROUPS = ("weights", "best_weights", "optimiser")
 
 
 @dataclass
-class Checkpoint:
-    plan: Plan
+class FitState:
+    """How far one model has come."""
+
     history: list[dict[str, float]] = field(default_factory=list)
     weights: dict[str, Tensor] = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     optimiser: dict[str, Tensor] = field(default_factory=dict)
-
-    def write(self, path: Path) -> None:
-        tensors = {f"{g}/{name}": t for g in GROUPS for name, t in getattr(self, g).items()}
-        rest = {"plan": vars(self.plan), "history": self.history}
-        metadata = {"format_version": str(runs.FORMAT_VERSION), "state": json.dumps(rest)}
-        with published(path) as draft:
-            draft.write_bytes(save(tensors, metadata))
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            with safe_open(path, "pt") as file:
-                runs.require_known_version(int(file.metadata()["format_version"]), path)
-                rest = json.loads(file.metadata()["state"])
-                checkpoint = cls(Plan(**rest["plan"]), rest["history"])
-                for key in file.keys():  # noqa: SIM118 (not a dict)
-                    group, name = key.split("/")
-                    getattr(checkpoint, group)[name] = file.get_tensor(key)
-        except (OSError, SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
-            raise runs.damaged(path, error) from None
-        return checkpoint
 
     def take(self, model: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
         self.weights = model.state_dict()
@@ -61,3 +41,52 @@ class Checkpoint:
             index, name = key.split(".")
             state.setdefault(int(index), {})[name] = value
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+@dataclass
+class Checkpoint:
+    plan: Plan
+    fits: list[FitState] = field(default_factory=list)
+    """The run's own model, and then those that calibrate its intervals, as far as begun."""
+    twins_together: bool = True
+    """False in format version 1, whose split could put twins in different parts."""
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """Every epoch so far, of one model after another."""
+        return [row for fit in self.fits for row in fit.history]
+
+    def fit(self, number: int) -> FitState:
+        """The state of that model, which is a new one after the last."""
+        if number == len(self.fits):
+            self.fits.append(FitState())
+        return self.fits[number]
+
+    def write(self, path: Path) -> None:
+        tensors = {
+            f"{number}/{group}/{name}": tensor
+            for number, fit in enumerate(self.fits)
+            for group in GROUPS
+            for name, tensor in getattr(fit, group).items()
+        }
+        rest = {"plan": vars(self.plan), "histories": [fit.history for fit in self.fits]}
+        metadata = {"format_version": str(runs.FORMAT_VERSION), "state": json.dumps(rest)}
+        with published(path) as draft:
+            draft.write_bytes(save(tensors, metadata))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with safe_open(path, "pt") as file:
+                version = int(file.metadata()["format_version"])
+                runs.require_known_version(version, path)
+                rest = json.loads(file.metadata()["state"])
+                # Version 1 held one model, and gave it no number.
+                histories = [rest["history"]] if version == 1 else rest["histories"]
+                fits = [FitState(history) for history in histories]
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    number, group, name = (f"0/{key}" if version == 1 else key).split("/")
+                    getattr(fits[int(number)], group)[name] = file.get_tensor(key)
+                return cls(Plan(**rest["plan"]), fits, twins_together=version > 1)
+        except (OSError, SafetensorError, json.JSONDecodeError, LookupError, TypeError) as error:
+            raise runs.damaged(path, error) from None

@@ -14,6 +14,7 @@ from torch import Tensor
 from polyhpc.files import require_writable
 from polyhpc.learn import runs
 from polyhpc.learn.attributions import Attributions, Explained, write_attributions
+from polyhpc.learn.conditions import require_same_conditions
 from polyhpc.learn.graphs import Graphs, in_chunks, load
 from polyhpc.learn.models.base import Model
 from polyhpc.learn.predictor import Predictor
@@ -42,7 +43,9 @@ def explain(
     ranks = ranks or alone(settings.device)
     require_writable(output)
     model = Predictor.load(run).model.to(ranks.device)
-    samples = read_samples(open_store(store), settings.structures)
+    snapshot = open_store(store)
+    require_same_conditions(model.physics, snapshot, str(run))
+    samples = read_samples(snapshot, settings.structures)
     # Ranks open a growing store at different moments, so they keep to what all of them saw.
     common = set.intersection(*ranks.all_values({sample.structure_id for sample in samples}))
     samples = [sample for sample in samples if sample.structure_id in common][: settings.limit]

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from polyhpc.errors import PolyhpcError
-from polyhpc.learn.checkpoint import Checkpoint
+from polyhpc.learn.checkpoint import FitState
 from polyhpc.learn.graphs import Graphs
 from polyhpc.learn.models.base import Model, known_error
 from polyhpc.learn.ranks import Ranks
@@ -26,8 +25,7 @@ def fit(
     items: Sequence[Graphs],
     validation: Sequence[Graphs],
     settings: TrainSettings,
-    state: Checkpoint,
-    checkpoint_path: Path,
+    state: FitState,
     ranks: Ranks,
 ) -> Iterator[dict[str, float]]:
     """Carry `state` to the last epoch. The leader yields each, and ends on the weights kept."""
@@ -36,11 +34,10 @@ def fit(
     )
     if state.history:
         state.restore(model, optimiser)
-    trainer = _Trainer(model, optimiser, items, settings, ranks)
-    saved = time.monotonic()
+    epochs = _Epochs(model, optimiser, items, settings, ranks)
     for epoch in range(len(state.history), settings.epochs):
         started = time.monotonic()
-        loss, train_mare = trainer.run_epoch(epoch)
+        loss, train_mare = epochs.run(epoch)
         if not math.isfinite(loss):
             raise PolyhpcError(f"training diverged in epoch {epoch + 1}; lower learning_rate.")
         if not ranks.leads:
@@ -57,16 +54,15 @@ def fit(
                 "seconds": time.monotonic() - started,
             }
         )
-        if time.monotonic() - saved >= settings.checkpoint_seconds:
-            state.take(model, optimiser)
-            state.write(checkpoint_path)
-            saved = time.monotonic()
+        state.take(model, optimiser)
         yield state.history[-1]
+    # A model that is done needs no more room in a checkpoint than its weights.
+    state.optimiser = {}
     if state.best_weights:
         model.load_state_dict(state.best_weights)
 
 
-class _Trainer:
+class _Epochs:
     """An epoch depends on its number and the seed alone, so no random state needs saving."""
 
     def __init__(
@@ -87,7 +83,7 @@ class _Trainer:
         self.points = labels.isfinite().sum(dim=1).numpy(force=True)
         self.label_size = _size(labels)
 
-    def run_epoch(self, epoch: int) -> tuple[float, float]:
+    def run(self, epoch: int) -> tuple[float, float]:
         """The mean loss and the MARE, over the batches as they came."""
         settings, ranks = self.settings, self.ranks
         order = np.random.default_rng([settings.seed, epoch]).permutation(len(self.items))

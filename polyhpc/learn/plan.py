@@ -9,6 +9,7 @@ import numpy as np
 
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
+from polyhpc.learn.calibration import NOT_ASKED_FOR
 from polyhpc.learn.samples import Sample
 from polyhpc.learn.settings import TrainSettings
 from polyhpc.store.identity import digest
@@ -37,9 +38,9 @@ class Plan:
 
     @classmethod
     def of(cls, settings: TrainSettings, points: Points) -> Self:
-        return cls(
-            settings.model_dump(mode="json", exclude={"device", "checkpoint_seconds"}), points
-        )
+        """The settings that leave the model's weights unchanged are no part of it."""
+        unrelated = {"device", "checkpoint_seconds", "intervals"}
+        return cls(settings.model_dump(mode="json", exclude=unrelated), points)
 
     def provenance(self) -> dict[str, Any]:
         return {"settings": self.settings, "labels_digest": digest(self.points)}
@@ -52,14 +53,16 @@ class Plan:
             for key, pairs in sorted(self.points.items())
         ]
 
-    def is_finished(self, run: Path) -> bool:
-        """A folder that holds some other finished run is refused."""
+    def is_finished(self, run: Path, intervals: bool) -> bool:
+        """A folder that holds some other finished run, or one without `intervals`, is refused."""
         if not (run / runs.METRICS).exists():
             return False
         metrics = runs.read_metrics(run)
         self._require_same_settings(run, metrics["settings"])
         if metrics["labels_digest"] != digest(self.points):
             raise _occupied(run, "was trained on other labels than the store has now")
+        if intervals and metrics.get("no_interval") == NOT_ASKED_FOR:
+            raise _occupied(run, "was trained without intervals")
         return True
 
     def require_continues(self, stopped: "Plan", run: Path) -> None:

@@ -1,6 +1,5 @@
 """λeff of new structures from a trained model."""
 
-import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -22,14 +21,15 @@ def predict(
 ) -> pd.DataFrame:
     """A row for each structure and field, the fields in the order given.
 
-    `uncertainty` is the half-width of a 90% interval. It holds only where `outside`, the list of
-    ways in which the case is unlike the training data, is empty. A structure with no length unit
-    gets the cell size that the model was trained on, and `outside` says so.
+    `uncertainty` is the half-width of a 90% interval. Where there is none it is NaN, and
+    `no_interval` says why. It holds only where `outside`, the list of ways in which the case is
+    unlike the training data, is empty. A structure with no length unit gets a cell size that the
+    model was trained on, and `outside` says so.
     """
     asked = SolverSettings.parse({"cell_nm": cell_nm, "field_order": "given"})
     fields = asked.visiting_order(fields_kA_m)
     predictor = run if isinstance(run, Predictor) else Predictor.load(run)
-    usual_nm = math.sqrt(math.prod(predictor.trained_range.limits["cell_nm"]))
+    usual_nm = predictor.trained_range.usual_cell_nm
 
     samples, assumed = [], []
     for structure in structures:

@@ -10,7 +10,7 @@ import pandas as pd
 from polyhpc.errors import InputError
 from polyhpc.files import published
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).with_name("shipped")
 
 WEIGHTS = "model.safetensors"
@@ -52,8 +52,12 @@ def read_history(run: str | Path) -> pd.DataFrame:
 
 
 def read_predictions(run: str | Path) -> pd.DataFrame:
-    """A row for each label of each part, with the model's prediction and each baseline's."""
-    return pd.DataFrame(read_json(find_run(run) / PREDICTIONS)["columns"])
+    """A row for each label of each part, with the model's prediction and each baseline's.
+
+    `uncertainty` is NaN where there is no interval.
+    """
+    table = pd.DataFrame(read_json(find_run(run) / PREDICTIONS)["columns"])
+    return table.astype({"uncertainty": float})
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -76,11 +80,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def require_known_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
+def require_known_version(version: int, path: Path, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise InputError(
-            f"{path}: has format version {version}, and this polyhpc reads up to "
-            f"{FORMAT_VERSION}; upgrade polyhpc."
+            f"{path}: has format version {version}, and this polyhpc reads up to {newest}; "
+            "upgrade polyhpc."
         )
 
 

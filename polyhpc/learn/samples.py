@@ -32,6 +32,8 @@ class Sample:
     """[grains, fields]"""
     texture: str | None = None
     structure_id: str = ""
+    draw: int = 0
+    """The hash that chooses its fold, which its twins share. `split` sets it."""
 
     @classmethod
     def unlabelled(

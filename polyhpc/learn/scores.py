@@ -1,15 +1,15 @@
-"""Errors of predictions, and intervals that hold the label nine times in ten."""
+"""Errors of predictions, and how they compare with the baselines'."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-COVERAGE = 0.9
 BASELINES = ("median", "saturation", "texture_regression", "mean_field")
+# An error that is lower than a baseline's by less than this share is no better.
+TIE = 0.01
 
 
 def scores(predicted: ArrayLike, labels: ArrayLike, part: str) -> dict[str, float | None]:
@@ -24,32 +24,38 @@ def scores(predicted: ArrayLike, labels: ArrayLike, part: str) -> dict[str, floa
     }
 
 
+def coverage(rows: pd.DataFrame) -> float | None:
+    """The share of labels inside their intervals, of the rows that have one; None if none has."""
+    given = rows[rows["uncertainty"].notna()]
+    inside = (given["predicted"] - given["lambda_eff"]).abs() <= given["uncertainty"]
+    return float(inside.mean()) if len(given) else None
+
+
 def held_out_scores(rows: pd.DataFrame) -> dict[str, Any]:
     """Of the model and of each baseline, from the test rows of a table of predictions."""
     labels = rows["lambda_eff"]
-    covered = (rows["predicted"] - labels).abs() <= rows["uncertainty"]
-    return {
+    found = {
         **scores(rows["predicted"], labels, "test"),
-        "test_coverage_90": float(covered.mean()),
+        "test_coverage_90": coverage(rows),
         "baselines": {name: scores(rows[name], labels, "test") for name in BASELINES},
     }
+    return found | {"no_better_than": unbeaten_baselines(found)}
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Half-width = factor × (the members' spread + floor), by split conformal prediction."""
+def unbeaten_baselines(metrics: Mapping[str, Any]) -> list[str]:
+    """The baselines whose test error is as low as the model's, the best first."""
+    errors = {name: row["test_mae"] for name, row in metrics["baselines"].items()}
+    ranked = sorted(errors, key=errors.__getitem__)
+    return [name for name in ranked if metrics["test_mae"] >= (1 - TIE) * errors[name]]
 
-    factor: float
-    floor: float
 
-    @classmethod
-    def fit(cls, members: NDArray[np.float64], labels: NDArray[np.float64]) -> Self:
-        """From [members, points] on the validation part."""
-        error, spread = np.abs(members.mean(axis=0) - labels), members.std(axis=0)
-        floor = max(float(np.median(spread)) / 2, 1e-12)
-        ratios = np.sort(error / (spread + floor))
-        rank = min(math.ceil(COVERAGE * (len(ratios) + 1)), len(ratios))
-        return cls(float(ratios[rank - 1]), floor)
-
-    def half_width(self, members: NDArray[np.float64]) -> NDArray[np.float64]:
-        return self.factor * (members.std(axis=0) + self.floor)
+def baseline_warning(metrics: Mapping[str, Any]) -> str | None:
+    """What to tell the user of a model that a baseline matches."""
+    names = [name.replace("_", " ") for name in unbeaten_baselines(metrics)]
+    if not names:
+        return None
+    baselines = f"{' and '.join(names)} baseline{'s' * (len(names) > 1)}"
+    return (
+        f"The model is no better than the {baselines} on the test labels. Train it on more "
+        "structures or for more epochs before relying on it."
+    )

@@ -124,6 +124,11 @@ class TrainSettings(Architecture):
     start_from: str | None = Field(
         None, description="A run whose architecture and weights this one starts from."
     )
+    intervals: bool = Field(
+        True,
+        description="Calibrate 90% intervals, which takes about twice as long as the training "
+        "itself. The studies leave them out unless this is set.",
+    )
     device: Device = Field("auto", description="`auto` takes a GPU where there is one.")
     checkpoint_seconds: float = Field(
         30.0, ge=0, description="Save at the first end of an epoch after this long."

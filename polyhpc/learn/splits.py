@@ -1,47 +1,82 @@
 """Which labels train, validate and test. A hash decides, so a growing store keeps its split."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from polyhpc.errors import InputError
 from polyhpc.learn.samples import Sample
 from polyhpc.learn.settings import FOLDS, TrainSettings
+from polyhpc.learn.twins import twin_groups
 
 PARTS = ("train", "validation", "test")
+# Each costs two thirds of a training. More would cost more, and narrow the intervals but little.
+CALIBRATION_FOLDS = 3
 Split = dict[str, list[Sample]]
 """For each of `PARTS`, the structures that have labels in it, with those labels alone."""
 
 
 def split(samples: Sequence[Sample], settings: TrainSettings) -> Split:
+    """Share the labels among the parts. Twins stay together, and count as one structure."""
     if settings.drop_negative:
         samples = [sample.only(sample.labels >= 0) for sample in samples]
         samples = [sample for sample in samples if len(sample.labels)]
+    leader = {s: min(twins, key=own_draw) for twins in twin_groups(samples) for s in twins}
+    drawn = {replace(s, draw=own_draw(leader[s])): leader[s] for s in samples}
     if settings.split == "point":
-        parts = _by_point(samples, settings.fold)
+        parts = _by_point(drawn, settings.fold)
     else:
-        parts = _by_structure(samples, settings)
+        parts = _by_structure(list(drawn), settings)
     if settings.train_structures is not None:
         # In order of hash, so that each larger training set holds the smaller ones.
-        kept = set(sorted(parts["train"], key=_draw)[: settings.train_structures])
-        parts["train"] = [sample for sample in parts["train"] if sample in kept]
+        kept = set(_draws(parts["train"])[: settings.train_structures])
+        parts["train"] = [sample for sample in parts["train"] if sample.draw in kept]
     return parts
+
+
+def in_turn(parts: Split) -> list[Sample]:
+    """The samples of one part after another."""
+    return [sample for part in PARTS for sample in parts[part]]
+
+
+def calibration_splits(parts: Split, draws: Collection[int]) -> list[Split]:
+    """Smaller splits of the training and validation parts, which test on each of `draws` once.
+
+    A model that is trained on one of them has never met that split's test structures, not even
+    to choose its epoch.
+    """
+    # Dealt like cards, so that each split keeps its share of the validation part.
+    dealt = list(dict.fromkeys(_draws(parts["validation"]) + _draws(parts["train"])))
+    dealt = [draw for draw in dealt if draw in draws]
+    splits = []
+    for fold in range(CALIBRATION_FOLDS):
+        held = set(dealt[fold::CALIBRATION_FOLDS])
+        train, validation = ([s for s in parts[p] if s.draw not in held] for p in PARTS[:2])
+        test = [sample for sample in parts["train"] + parts["validation"] if sample.draw in held]
+        # As in a small store, an empty part borrows a structure.
+        for part, lender in ((train, validation), (validation, train)):
+            if not part:
+                last = _draws(lender)[-1]
+                part += [sample for sample in lender if sample.draw == last]
+                lender[:] = [sample for sample in lender if sample.draw != last]
+        splits.append({"train": train, "validation": validation, "test": test})
+    return splits
 
 
 def _by_structure(samples: Sequence[Sample], settings: TrainSettings) -> Split:
-    held = [s for s in samples if settings.hold_out and s.texture == settings.hold_out]
+    held = {s.draw for s in samples if settings.hold_out and s.texture == settings.hold_out}
     if settings.hold_out and not held:
         raise InputError(f"hold_out: the store has no structure of texture {settings.hold_out}.")
-    draws = {s: _draw(s) for s in samples if not held or s.texture != settings.hold_out}
-    part_of = _assign(set(draws.values()), settings.fold, "structures", with_test=not held)
-    parts = {name: [s for s, draw in draws.items() if part_of[draw] == name] for name in PARTS}
-    parts["test"] += held
-    return parts
+    part_of = _assign(set(_draws(samples)) - held, settings.fold, "structures", with_test=not held)
+    part_of |= dict.fromkeys(held, "test")
+    return {name: [s for s in samples if part_of[s.draw] == name] for name in PARTS}
 
 
-def _by_point(samples: Sequence[Sample], fold: int) -> Split:
-    draws = {sample: [_draw(sample, field) for field in sample.fields_kA_m] for sample in samples}
+def _by_point(leaders: Mapping[Sample, Sample], fold: int) -> Split:
+    """`leaders` gives for each sample the twin whose grains are hashed."""
+    draws = {s: [own_draw(leaders[s], field) for field in s.fields_kA_m] for s in leaders}
     part_of = _assign({draw for row in draws.values() for draw in row}, fold, "labels")
     parts: Split = {name: [] for name in PARTS}
     for sample, row in draws.items():
@@ -70,8 +105,12 @@ def _assign(draws: set[int], fold: int, what: str, with_test: bool = True) -> di
     return {draw: name for name, part in parts.items() for draw in part}
 
 
-def _draw(sample: Sample, *field_kA_m: float) -> int:
-    """From the grains alone, so a structure has one fold under any name and in any store."""
+def _draws(samples: Sequence[Sample]) -> list[int]:
+    return sorted({sample.draw for sample in samples})
+
+
+def own_draw(sample: Sample, *field_kA_m: float) -> int:
+    """A hash of the grains alone, which is the same under any name and in any store."""
     graph = sample.graph
     content = np.concatenate([np.sort(graph.voxels), np.sort(graph.euler, axis=None), field_kA_m])
     return int.from_bytes(hashlib.sha256(content.astype("<f4").tobytes()).digest()[:8])

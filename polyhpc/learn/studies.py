@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import yaml
 from pydantic import ConfigDict
 
 from polyhpc.campaign.cluster import ClusterSettings
 from polyhpc.campaign.pool import map_tasks
 from polyhpc.errors import InputError
-from polyhpc.files import require_writable
+from polyhpc.files import published, require_writable
 from polyhpc.learn import runs
 from polyhpc.learn.plan import Plan, points_of
 from polyhpc.learn.progress import progress
@@ -25,6 +26,7 @@ from polyhpc.settings import Settings
 from polyhpc.store.reader import open_store
 
 SUMMARY = "summary.json"
+BEST_SETTINGS = "best.yaml"
 Summary = dict[str, Any]
 
 
@@ -59,7 +61,7 @@ class Study:
         waiting = [
             (folder.absolute() / name, settings)
             for name, settings in self.trainings.items()
-            if not Plan.of(settings, points).is_finished(folder / name)
+            if not Plan.of(settings, points).is_finished(folder / name, settings.intervals)
         ]
         total = len(self.trainings)
         with progress("run", total, total - len(waiting)) as advance:
@@ -68,6 +70,10 @@ class Study:
             ):
                 advance(1, f"finished {run.name}")
         summary = self.summarise([folder / name for name in self.trainings])
+        if "best" in summary:
+            with published(folder / BEST_SETTINGS) as draft:
+                settings = runs.read_metrics(folder / summary["best"])["settings"]
+                draft.write_text(yaml.safe_dump(settings), encoding="utf-8")
         runs.write_json(folder / SUMMARY, summary)
         return summary
 
@@ -143,4 +149,6 @@ def _train(store: Path, task: tuple[Path, TrainSettings]) -> None:
 
 
 def _changed(base: TrainSettings, **changes: Any) -> TrainSettings:
-    return TrainSettings.parse(base.model_dump() | changes)
+    """A study compares errors, so it pays for intervals only where the user asks for them."""
+    intervals = base.intervals and "intervals" in base.model_fields_set
+    return TrainSettings.parse(base.model_dump() | {"intervals": intervals} | changes)

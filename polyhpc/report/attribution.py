@@ -29,8 +29,10 @@ def painted_box(structure: Microstructure, explained: Explained) -> Figure:
 
 
 @styled
-def painted_orientations(euler: NDArray, explained: Explained) -> Figure:
-    """Each grain as a disc at its crystal direction along x, sized by its volume."""
+def painted_orientations(
+    euler: NDArray, explained: Explained, field_direction: Sequence[float]
+) -> Figure:
+    """Each grain as a disc at its crystal direction along the field, sized by its volume."""
     figure = Figure(figsize=(3.3, 3.3))
     axes = figure.subplots()
     values = PPM * explained.grain_attribution / explained.volume_fraction
@@ -39,7 +41,7 @@ def painted_orientations(euler: NDArray, explained: Explained) -> Figure:
     order = np.argsort(-explained.volume_fraction)
     draw_triangle(axes)
     axes.scatter(
-        *in_triangle(from_bunge(euler[order]).as_matrix()[:, 0]),
+        *in_triangle(np.asarray(field_direction) @ from_bunge(euler[order]).as_matrix()),
         np.clip(4000 * explained.volume_fraction[order], 3, 300),
         scale.to_rgba(values[order]),
         edgecolors=INK,

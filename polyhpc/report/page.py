@@ -1,6 +1,7 @@
 """A run's report: one HTML file that needs nothing else, and holds no script."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from polyhpc.errors import InputError
 from polyhpc.files import published, require_writable
 from polyhpc.learn import runs
 from polyhpc.learn.attributions import Attributions, read_attributions
+from polyhpc.learn.model_file import interval_note, read_model
+from polyhpc.learn.scores import baseline_warning
 from polyhpc.report import accuracy, attribution
 from polyhpc.report.figures import PPM, data_url
 from polyhpc.store.reader import open_store
@@ -29,6 +32,7 @@ def write_report(run: str | Path, output: Path, attributions: Path | None = None
     folder = runs.find_run(run)
     metrics, predictions = runs.read_metrics(folder), runs.read_predictions(folder)
     test = predictions[predictions["part"] == "test"]
+    field_direction = read_model(folder)["solver"]["field_direction"]
     explained = _attributions(folder, attributions, Path(metrics["store"]), predictions)
 
     environment = jinja2.Environment(
@@ -44,6 +48,7 @@ def write_report(run: str | Path, output: Path, attributions: Path | None = None
         version=__version__,
         run=folder.resolve().name,
         metrics=metrics,
+        cautions=list(filter(None, (baseline_warning(metrics), interval_note(metrics)))),
         predictors=[
             {"name": name, "about": about, **metrics["baselines"].get(column, metrics)}
             for column, (name, about) in accuracy.PREDICTORS.items()
@@ -55,7 +60,7 @@ def write_report(run: str | Path, output: Path, attributions: Path | None = None
             _curve(predictions[predictions["structure"] == name])
             for name in accuracy.spanning_structures(test)
         ],
-        explanation=explained and _explanation(explained, set(test["structure"])),
+        explanation=explained and _explanation(explained, set(test["structure"]), field_direction),
     )
     with published(output) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -90,9 +95,12 @@ def _attributions(
 
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, ATTRIBUTIONS_IN_RUN)
-        explain(folder, store, path, ExplainSettings(structures=tuple(names[:_EXPLAINED])))
+        # Another store may have taken the place of the one that was trained on.
+        try:
+            explain(folder, store, path, ExplainSettings(structures=tuple(names[:_EXPLAINED])))
+        except InputError:
+            return None
         read = read_attributions(path)
-    # Another store may have taken the place of the one that was trained on.
     return read if _same_model(read, predictions) else None
 
 
@@ -107,17 +115,21 @@ def _same_model(attributions: Attributions, predictions: pd.DataFrame) -> bool:
     return both.empty or bool(np.median(np.abs(both["explained"] - both["predicted"])) < 0.05 / PPM)
 
 
-def _explanation(attributions: Attributions, tested: set[str]) -> dict[str, Any]:
+def _explanation(
+    attributions: Attributions, tested: set[str], field_direction: Sequence[float]
+) -> dict[str, Any]:
     structures = attributions.structures
     with_r2 = [one for one in structures if np.isfinite(one.size_r2)]
     return attributions.summary() | {
         "store": attributions.store,
-        "painted": _painted(attributions, tested),
+        "painted": _painted(attributions, tested, field_direction),
         "sizes": data_url(attribution.size_analysis(with_r2)) if with_r2 else None,
     }
 
 
-def _painted(attributions: Attributions, tested: set[str]) -> list[dict[str, Any]]:
+def _painted(
+    attributions: Attributions, tested: set[str], field_direction: Sequence[float]
+) -> list[dict[str, Any]]:
     """The structures with the lowest, middle and highest prediction, from the test part if any."""
     if not Path(attributions.store).is_dir():
         return []
@@ -135,6 +147,6 @@ def _painted(attributions: Attributions, tested: set[str]) -> list[dict[str, Any
         box = None
         if store.structures["nx"][one.name]:
             box = data_url(attribution.painted_box(store.microstructure(one.name), one))
-        orientations = data_url(attribution.painted_orientations(euler, one))
+        orientations = data_url(attribution.painted_orientations(euler, one, field_direction))
         painted.append({"explained": one, "box": box, "orientations": orientations})
     return painted

@@ -1,6 +1,7 @@
 """Small structures, labelled by the real solver."""
 
 import functools
+from dataclasses import replace
 
 from polyhpc.learn.samples import Sample
 from polyhpc.learn.settings import TrainSettings
@@ -27,8 +28,18 @@ def sample(index, **changes):
 
 @functools.cache
 def case(index):
-    made = structure(index)
-    return Case.simulated(made, simulate(made, FIELDS, PHYSICS), PHYSICS)
+    return solved(structure(index))
+
+
+def solved(made, fields=FIELDS, physics=PHYSICS):
+    return Case.simulated(made, simulate(made, fields, physics), physics)
+
+
+def with_labels(one, **columns):
+    labels = one.labels.copy()
+    for name, values in columns.items():
+        labels[name] = values
+    return replace(one, labels=labels)
 
 
 def write_store(path, cases, physics=PHYSICS):

@@ -6,6 +6,7 @@ import torch
 
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
+from polyhpc.learn.scores import baseline_warning
 from polyhpc.learn.settings import TrainSettings
 from polyhpc.structure.formats.npz import write_npz
 from tests.learn.cases import structure
@@ -24,6 +25,14 @@ def test_train_prints_the_model_beside_the_baselines(store, tmp_path):
     for row in (metrics, *metrics["baselines"].values()):
         assert f"{row['test_mare']:.2%}" in printed
     assert "seen in training" in printed
+
+
+def test_train_says_when_its_model_is_no_better_than_a_baseline(store, tmp_path):
+    printed = output("train", store, "-o", tmp_path, "--model", "paper", "--epochs", 1)
+    assert "The model is no better than the mean field" in printed
+    assert runs.read_metrics(tmp_path)["no_better_than"][0] == "mean_field"
+    beaten = {"test_mae": 1e-5, "baselines": {"median": {"test_mae": 2e-5}}}
+    assert baseline_warning(beaten) is None
 
 
 def test_predict_prints_a_line_for_each_structure_and_field(run, tmp_path):

@@ -10,9 +10,8 @@ from polyhpc.learn.dataset import pyg_dataset
 from polyhpc.learn.predict import predict
 from polyhpc.learn.samples import Sample
 from polyhpc.learn.texture import texture_moments
-from polyhpc.learn.train import train
 from polyhpc.structure.graph import grain_graph
-from tests.learn.cases import FIELDS, STRUCTURES, case, sample, settings, structure
+from tests.learn.cases import FIELDS, STRUCTURES, case, sample, structure
 
 
 def flagged(run, made, field=600, cell_nm=None):
@@ -20,18 +19,16 @@ def flagged(run, made, field=600, cell_nm=None):
     return {phrase.split()[0] for phrase in outside}
 
 
-def test_each_way_of_leaving_the_trained_range_is_named(run, store, tmp_path):
+def test_each_way_of_leaving_the_trained_range_is_named(run):
     usual = structure(0, grains=12, texture="random")
     assert flagged(run, usual) == set()
     assert flagged(run, usual, field=1001) == flagged(run, usual, field=0) == {"field_kA_m"}
     assert flagged(run, structure(0, grid=15, grains=40, texture="fibre")) == {"grains"}
     assert flagged(run, usual, cell_nm=6.2) == {"cell_nm"}
     assert flagged(run, usual, cell_nm=1000) == {"cell_nm", "grain_size_nm"}
-    along_111 = structure(
-        0, grains=12, texture="component", component_deg=(90, 35.26, 45), spread_deg=0
-    )
-    train(store, tmp_path, settings(hold_out="component", train_structures=10, epochs=1))
-    assert flagged(tmp_path, along_111) >= {"texture_sharpness", "texture_towards_111"}
+    assert flagged(run, structure(0, grains=12, elongation=8, elongation_axis="y")) >= {
+        "elongation_y"
+    }
 
 
 def test_a_structure_with_no_unit_takes_the_trained_cell_size_and_says_so(run):

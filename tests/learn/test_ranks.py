@@ -15,8 +15,8 @@ from polyhpc.learn.train import train
 from tests.slurm import slurm  # noqa: F401
 from tests.support import LOOPBACK, json_lines, polyhpc
 
-# Batches of 5, 5 and 1: two ranks get unequal shares, and at the last step one gets nothing.
-UNEVEN = "epochs: 4\nbatch_size: 5\ntrain_structures: 11\ndevice: cpu\n"
+# Batches of 5 and a last of 1: two ranks get unequal shares, and at the last step one gets nothing.
+UNEVEN = "epochs: 4\nbatch_size: 5\ntrain_structures: 21\ndevice: cpu\n"
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,8 @@ def assert_matches(run, single):
         np.testing.assert_allclose(weights[name], expected[name], atol=1e-4, err_msg=name)
     history, expected = (runs.read_history(r).drop(columns="seconds") for r in (run, single))
     np.testing.assert_allclose(history, expected, rtol=1e-4)
+    widths, expected = (runs.read_predictions(r)["uncertainty"] for r in (run, single))
+    np.testing.assert_allclose(widths, expected, rtol=1e-2, equal_nan=False)
 
 
 def test_two_gloo_ranks_under_torchrun_match_one_process(store, single, tmp_path):

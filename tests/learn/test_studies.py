@@ -4,6 +4,7 @@ import pytest
 from polyhpc.campaign.cluster import ClusterSettings
 from polyhpc.errors import InputError
 from polyhpc.learn import runs, studies
+from polyhpc.learn.settings import TrainSettings
 from polyhpc.learn.train import train
 from tests.learn.cases import settings
 from tests.support import LOOPBACK, json_lines, polyhpc
@@ -24,6 +25,7 @@ def test_cross_validation_runs_on_dask_only_what_is_missing(store, tmp_path):
 
     folds = [runs.read_metrics(tmp_path / f"fold{fold}") for fold in range(3)]
     assert folds[1] == kept
+    assert [bool(metrics["calibration_structures"]) for metrics in folds] == [False, True, False]
     assert summary["fold_test_mare"] == [metrics["test_mare"] for metrics in folds]
     weights = [metrics["points"]["test"] for metrics in folds]
     pooled = np.average([metrics["test_mae"] for metrics in folds], weights=weights)
@@ -35,7 +37,13 @@ def test_the_search_has_81_sets_and_the_paper_s_is_one_of_them():
     paper = settings(model="paper", epochs=2000)
     trainings = list(studies.search(paper).trainings.values())
     assert len(set(trainings)) == 81
-    assert paper in trainings
+    assert paper.model_copy(update={"intervals": False}) in trainings
+
+
+def test_a_study_calibrates_only_if_asked():
+    for keys, calibrates in (({}, False), ({"intervals": True}, True)):
+        trainings = studies.learning_curve(settings(**keys), [4], 2).trainings.values()
+        assert {wanted.intervals for wanted in trainings} == {calibrates}
 
 
 def test_the_search_is_won_in_validation(store, tmp_path):
@@ -45,6 +53,9 @@ def test_the_search_is_won_in_validation(store, tmp_path):
     metrics = {name: runs.read_metrics(tmp_path / name) for name in few.trainings}
     best = min(metrics, key=lambda name: metrics[name]["validation_mare"])
     assert (summary["best"], summary["test_mare"]) == (best, metrics[best]["test_mare"])
+    again = train(store, tmp_path / "again", TrainSettings.from_yaml(tmp_path / "best.yaml"))
+    assert again["test_mare"] == summary["test_mare"]
+    assert again["test_coverage_90"] is not None
 
 
 def test_the_learning_curve_has_a_point_for_each_size(store, tmp_path):

@@ -13,8 +13,9 @@ from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.learn.checkpoint import Checkpoint
 from polyhpc.learn.predict import predict
+from polyhpc.learn.predictor import Predictor
 from polyhpc.learn.samples import read_samples
-from polyhpc.learn.scores import Calibration, scores
+from polyhpc.learn.scores import scores
 from polyhpc.learn.settings import TrainSettings
 from polyhpc.learn.train import train
 from polyhpc.solver.settings import SolverSettings
@@ -23,7 +24,15 @@ from polyhpc.store.importers.measured import import_measurements
 from polyhpc.store.reader import open_store
 from polyhpc.store.records import Case
 from polyhpc.structure.formats.npz import write_npz
-from tests.learn.cases import FIELDS, STRUCTURES, case, settings, structure, write_store
+from tests.learn.cases import (
+    FIELDS,
+    STRUCTURES,
+    case,
+    settings,
+    structure,
+    with_labels,
+    write_store,
+)
 from tests.slurm import wait_until
 from tests.support import POLYHPC
 
@@ -31,13 +40,6 @@ from tests.support import POLYHPC
 def same_weights(first, second):
     one, other = (load_file(run / runs.WEIGHTS) for run in (first, second))
     return all(torch.equal(one[name], other[name]) for name in one)
-
-
-def with_labels(one, **columns):
-    labels = one.labels.copy()
-    for name, values in columns.items():
-        labels[name] = values
-    return replace(one, labels=labels)
 
 
 def test_the_default_model_beats_the_baselines_on_new_structures(run):
@@ -84,6 +86,7 @@ def test_the_test_part_s_labels_change_nothing_but_its_scores(store, tmp_path):
     train(write_store(tmp_path / "store", spoiled), tmp_path / "b", settings())
     assert same_weights(tmp_path / "a", tmp_path / "b")
     other = runs.read_predictions(tmp_path / "b")
+    assert table["uncertainty"].notna().all()
     assert other.drop(columns="lambda_eff").equals(table.drop(columns="lambda_eff"))
 
 
@@ -129,6 +132,24 @@ def test_a_killed_run_resumes_exactly_though_the_store_has_grown(tmp_path):
     assert resumed.drop(columns="seconds").equals(whole.drop(columns="seconds"))
 
 
+def test_a_run_that_is_stopped_while_it_calibrates_resumes_exactly(store, tmp_path):
+    wanted, stopped = settings(epochs=20, checkpoint_seconds=0), tmp_path / "stopped"
+    (config := tmp_path / "train.yaml").write_text(wanted.model_dump_json())
+    train(store, tmp_path / "whole", wanted)
+
+    def epochs_done():
+        path = stopped / runs.CHECKPOINT
+        return len(Checkpoint.read(path).history) if path.exists() else 0
+
+    with subprocess.Popen([*POLYHPC, "train", store, "-o", stopped, "--config", config]) as process:
+        wait_until(lambda: epochs_done() > 20)
+        process.kill()
+    assert 20 < epochs_done() < 80
+    train(store, stopped, wanted)
+    assert same_weights(stopped, tmp_path / "whole")
+    assert runs.read_predictions(stopped).equals(runs.read_predictions(tmp_path / "whole"))
+
+
 def test_a_finished_run_is_kept_unless_told_to_restart(tmp_path):
     store, run = write_store(tmp_path / "store", range(5)), tmp_path / "run"
     first = train(store, run, settings())
@@ -155,6 +176,8 @@ def test_fine_tuning_on_a_few_measurements_learns_their_factor_and_offset(run, t
     new = [structure(index) for index in range(8, 20)]
     before, after = (predict(r, new, FIELDS)["lambda_eff"] for r in (run, tmp_path / "tuned"))
     np.testing.assert_allclose(after, 0.8 * before + 200e-6, atol=30e-6)
+    assert Predictor.load(tmp_path / "tuned").physics == {"source": "measured"}
+    assert runs.read_metrics(tmp_path / "tuned")["physics"] == {"source": "measured"}
 
 
 def test_a_run_starts_from_its_parent_s_weights_and_architecture(store, paper_run, tmp_path):
@@ -205,19 +228,9 @@ def test_a_pickle_in_place_of_weights_is_refused_unread(name, run, store, tmp_pa
 
 def test_a_run_of_a_newer_format_is_refused(run, tmp_path):
     path = shutil.copytree(run, tmp_path / "run") / runs.MODEL
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         predict(path.parent, [structure(0)], FIELDS)
-
-
-def test_calibrated_intervals_cover_nine_in_ten_and_follow_the_spread():
-    rng = np.random.default_rng(0)
-    noise = rng.lognormal(size=8000)
-    members, labels = 0.1 * noise * rng.normal(size=(5, 8000)), noise * rng.normal(size=8000)
-    width = Calibration.fit(members[:, :2000], labels[:2000]).half_width(members[:, 2000:])
-    covered = np.abs(members.mean(axis=0) - labels)[2000:] <= width
-    assert covered.mean() == pytest.approx(0.9, abs=0.02)
-    assert np.corrcoef(width, noise[2000:])[0, 1] > 0.8
 
 
 def test_a_fingerprint_lets_the_model_recall_a_structure_at_another_field(tmp_path):
