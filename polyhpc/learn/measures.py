@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from polyhpc.learn.samples import Sample
 from polyhpc.learn.texture import is_along_x, texture_moments
@@ -35,6 +36,8 @@ MEASURES = {
     "slant": Measure("the grains' elongation along a diagonal", 0.06, logarithmic=False, usual=0),
     "texture_sharpness": Measure("the sharpness of the texture", 0.06, logarithmic=False),
     "texture_towards_111": Measure("the share of ⟨111⟩ along the field", 0.06, logarithmic=False),
+    "texture_off_100_planes": Measure("the field's angle to {100} planes", 0.08, logarithmic=False),
+    "texture_tilt": Measure("the lopsidedness of the texture", 0.08, logarithmic=False),
     "texture_towards_111_x": Measure("the share of ⟨111⟩ along x", 0.06, logarithmic=False),
 }
 # Columns and layers that span the box have no length to measure, and count as this elongated.
@@ -57,10 +60,20 @@ def measure(sample: Sample, field_direction: Sequence[float]) -> dict[str, float
         "texture_sharpness": moments.sharpness,
         # 0 where ⟨100⟩ lies along the direction in every grain, and 1 where ⟨111⟩ does.
         "texture_towards_111": 3 * moments.pairs,
+        # This tells ⟨110⟩, at 0, from ⟨112⟩, at 0.5, which the last does not.
+        "texture_off_100_planes": 27 * moments.triple,
+        # 0 where the grains' torques on a saturated magnetisation cancel, and at most about 1.
+        "texture_tilt": 3.5 * math.sqrt(moments.common_torque),
     }
     if not is_along_x(field_direction):
         values["texture_towards_111_x"] = 3 * texture_moments(sample).pairs
     return values
+
+
+def in_steps(name: str, values: ArrayLike) -> NDArray[np.float64]:
+    """Values of a measure on its scale of distance."""
+    kind = MEASURES[name]
+    return (np.log(values) if kind.logarithmic else np.asarray(values)) / kind.step
 
 
 def _grain_shape(graph: GrainGraph) -> dict[str, float]:

@@ -49,8 +49,6 @@ def _from_version_1(saved: dict[str, Any], folder: Path) -> dict[str, Any]:
         "calibration": asdict(_from_test_part(saved["calibration"], folder)),
         "trained_range": {
             "limits": limits,
-            "structures": {},
-            "field_spans_kA_m": [],
             "fields_kA_m": sorted(set(table.loc[table["part"] == "train", "field_kA_m"])),
             "field_direction": X_AXIS,
         },

@@ -53,7 +53,7 @@ class Predictor:
             model = MODELS[architecture.model](architecture, physics, saved["contact_areas"])
             extras = (
                 Calibration(**saved["calibration"]),
-                TrainedRange(**saved["trained_range"]),
+                TrainedRange.from_json(saved["trained_range"]),
                 saved["physics"],
                 frozenset(int(draw, 16) for draw in saved["known_draws"]),
             )

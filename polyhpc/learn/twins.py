@@ -25,11 +25,14 @@ Floats = NDArray[np.float64]
 # Orientations this close are always the same. It covers rounding to 0.001 rad.
 SAME_RAD = math.radians(0.15)
 # So are those up to this far apart, where a structure's own grains lie much further apart.
-NEARLY_SAME_RAD = math.radians(0.75)
+NEARLY_SAME_RAD = math.radians(1.5)
 # Coarser rounding is recognised from the angles themselves.
 ROUNDING_STEPS_RAD = (0.1, math.radians(1), 0.01, math.radians(0.1))
 # So few can agree by chance, in a sweep of crystals or bicrystals through small angles.
 FEW_GRAINS = 3
+# A cosine, which is near 0 for unrelated structures, and falls from 1 as a grid coarsens.
+CONTACT_AGREEMENT = 0.25
+FEW_CONTACTS = 10
 # The largest grains, which no grid loses, are looked up among all grains of the store.
 PROBES = 8
 # Pairing compares every grain with every other, so of very many it takes the largest.
@@ -66,7 +69,7 @@ class _Grains:
         """The coarsest step of which all the Euler angles are multiples, or zero."""
         angles = self.euler
         for step in ROUNDING_STEPS_RAD if angles.any() else ():
-            if np.abs(angles - step * np.rint(angles / step)).max() < 1e-6:
+            if np.abs(angles - step * np.rint(angles / step)).max() < step / 100:
                 return step
         return 0.0
 
@@ -77,12 +80,27 @@ class _Grains:
             return SAME_RAD
         apart = _misorientations(self.quaternions[:PROBES], self.quaternions)
         spacing = np.median(np.partition(apart, 1, axis=1)[:, 1])
-        return float(np.clip(spacing / 8, SAME_RAD, NEARLY_SAME_RAD))
+        return float(np.clip(spacing / 5, SAME_RAD, NEARLY_SAME_RAD))
 
     @property
     def grid_error(self) -> float:
         """The share of the volume that this grid can misplace: under a layer of voxels a grain."""
         return float((self.fractions ** (2 / 3)).sum() / np.cbrt(self.voxels) * 0.75)
+
+    def contact_vectors(self, chosen: NDArray[np.intp]) -> dict[tuple[int, int], Floats]:
+        """Area × normal of the contacts among some grains, by their two places in `chosen`.
+
+        A contact whose faces cancel, as in a periodic laminate, has no side and is left out.
+        """
+        normal, area_nm2 = self.graph.normal, self.graph.area_nm2
+        if normal is None or area_nm2 is None:
+            return {}
+        place = np.full(self.graph.grains, -1)
+        place[self.order[chosen]] = np.arange(len(chosen))
+        ends = place[self.graph.edges]
+        kept = (ends.min(axis=1) >= 0) & (np.linalg.norm(normal, axis=1) > 0.3)
+        vectors = normal * (area_nm2 * np.sign(ends[:, 1] - ends[:, 0]))[:, None]
+        return dict(zip(map(tuple, np.sort(ends[kept]).tolist()), vectors[kept], strict=True))
 
 
 def _candidates(structures: Sequence[_Grains]) -> Iterator[tuple[int, int]]:
@@ -141,19 +159,16 @@ def _paired(one: _Grains, other: _Grains) -> tuple[NDArray[np.intp], NDArray[np.
 
 
 def _keeps_contacts(
-    coarse: _Grains, fine: _Grains, rows: NDArray[np.intp], columns: NDArray[np.intp]
+    one: _Grains, other: _Grains, rows: NDArray[np.intp], columns: NDArray[np.intp]
 ) -> bool:
-    """Whether paired grains have the same neighbours clearly more often than by chance."""
-    count = fine.graph.grains
-    partner = np.full(coarse.graph.grains, -1)
-    partner[coarse.order[rows]] = fine.order[columns]
-    ends = np.sort(partner[coarse.graph.edges], axis=1)
-    ends = ends[ends[:, 0] >= 0]
-    if not len(ends) or not len(fine.graph.edges):
+    """Whether paired grains touch the same neighbours on the same sides, far beyond chance."""
+    first, second = one.contact_vectors(rows), other.contact_vectors(columns)
+    # A few small contacts may come and go with the grid.
+    if min(len(first), len(second)) < FEW_CONTACTS:
         return True
-    kept = np.isin(ends @ [count, 1], fine.graph.edges @ [count, 1]).mean()
-    chance = len(fine.graph.edges) / math.comb(count, 2)
-    return bool(kept >= min(chance + 0.15, 0.6))
+    agreement = sum(first[pair] @ second[pair] for pair in first.keys() & second.keys())
+    sizes = (np.linalg.norm(list(vectors.values())) for vectors in (first, second))
+    return bool(agreement >= CONTACT_AGREEMENT * math.prod(sizes))
 
 
 def _rounding_turn_rad(step_rad: float) -> float:

@@ -17,7 +17,7 @@ ALONG_111 = SHARP | {"component_deg": (45, 90, 35.26)}
 
 @functools.cache
 def samples(start, count, **recipe):
-    return [sample(start + index, **recipe) for index in range(count)]
+    return [replace(sample(index, **recipe), draw=index) for index in range(start, start + count)]
 
 
 def at(fields, some):
@@ -70,6 +70,19 @@ def test_a_gap_inside_the_trained_range_is_flagged(low, middle, high, name):
     training = samples(0, 20, **low) + samples(20, 20, **high)
     found = phrases(training, sample(99, **middle)).splitlines()
     assert any(phrase.startswith(f"{name} is") and "gap" in phrase for phrase in found)
+
+
+def test_a_fibre_is_told_from_another_with_the_same_saturated_strain():
+    fibre = {"texture": "fibre", "spread_deg": 5, "grains": 20}
+    training = samples(0, 30, fibre_direction=(1, 1, 2), **fibre)
+    assert "{100} planes is lower" in phrases(
+        training, sample(99, fibre_direction=(1, 1, 0), **fibre)
+    )
+
+
+def test_twins_in_the_training_do_not_shorten_the_reach():
+    once, twice = (TrainedRange.of(copies * samples(0, 30), X_AXIS) for copies in (1, 2))
+    assert twice.neighbourhood.reaches == pytest.approx(once.neighbourhood.reaches, rel=0.3)
 
 
 def test_an_empty_corner_is_flagged():

@@ -19,7 +19,8 @@ def describe(graphs: Graphs, medium: Medium) -> Graphs:
     box = MeanField(graphs, medium)
     state = box.relax()
     states = torch.cat([_grain_states(box, state), box.mean.spread(_box_states(box, state))])
-    # Saturated along x, a grain feels a torque that is proportional to this.
+    # λeff is the strain along x wherever the field points, so the fixed features are about x.
+    # This one is proportional to the torque on a grain that is magnetised along x.
     torque = _strain_slope(box, box.q[0])
     return replace(
         graphs,
