@@ -40,10 +40,12 @@ def of_equal_volume(chosen: NDArray, volume: NDArray, rng: np.random.Generator) 
     return min(others, key=lambda grains: abs(volume[grains].sum() - target))
 
 
-def solved_ppm(structure: Microstructure, turned: NDArray | list[int], field: float) -> float:
+def solved_ppm(
+    structure: Microstructure, turned: NDArray | list[int], field: float, physics: SolverSettings
+) -> float:
     euler = structure.euler.copy()
-    euler[turned] = to_bunge(cube_axis_on(from_bunge(euler), (1, 0, 0)))[turned]
-    [result] = simulate(replace(structure, euler=euler), [field], SolverSettings())
+    euler[turned] = to_bunge(cube_axis_on(from_bunge(euler), physics.field_direction))[turned]
+    [result] = simulate(replace(structure, euler=euler), [field], physics)
     if not result.converged:
         raise SystemExit(f"{structure.name} did not converge")
     return 1e6 * result.lambda_eff
@@ -65,12 +67,15 @@ def main() -> None:
         sample = Sample.unlabelled(structure, [field])
         [[explained]] = explanations(model, [sample], ExplainSettings(baseline="orientation"))
         volume, attribution = explained.volume_fraction, explained.grain_attribution
-        before = solved_ppm(structure, [], field)
+        before = solved_ppm(structure, [], field, model.physics)
         line = f"{structure.texture:<10}{structure.grains:>4} grains{before:>7.0f} ppm"
         for ranking, score in zip(wins, (attribution, attribution / volume), strict=True):
             top = np.argsort(-score)[: math.ceil(structure.grains / 10)]
             random = of_equal_volume(top, volume, rng)
-            falls = [before - solved_ppm(structure, grains, field) for grains in (top, random)]
+            falls = [
+                before - solved_ppm(structure, grains, field, model.physics)
+                for grains in (top, random)
+            ]
             wins[ranking] += falls[0] > falls[1]
             match = volume[random].sum() / volume[top].sum()
             line += f"{falls[0]:>10.1f} /{falls[1]:>6.1f}{match:>7.3f}"

@@ -24,7 +24,7 @@ from polyhpc.learn.conditions import require_same_conditions
 from polyhpc.learn.predictor import Predictor
 from polyhpc.learn.samples import read_samples
 from polyhpc.learn.scores import coverage, scores
-from polyhpc.learn.splits import own_draw
+from polyhpc.learn.splits import orientation_hash
 from polyhpc.learn.train import train
 from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
 from polyhpc.solver.sweep import simulate
@@ -55,7 +55,9 @@ def checked(run: str | Path, store: Path) -> pd.DataFrame:
     """A row for each label of the store's new structures, with the run's prediction."""
     predictor, snapshot = Predictor.load(run), open_store(store)
     require_same_conditions(predictor.model.physics, snapshot, str(run))
-    samples = [s for s in read_samples(snapshot) if own_draw(s) not in predictor.known_draws]
+    samples = [
+        s for s in read_samples(snapshot) if orientation_hash(s) not in predictor.known_structures
+    ]
     table = predictor.predict(samples).rename(columns={"lambda_eff": "predicted"})
     return table.assign(lambda_eff=np.hstack([sample.labels for sample in samples]))
 

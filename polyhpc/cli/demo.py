@@ -29,7 +29,7 @@ cluster: {{kind: local, workers: {workers}}}
 """
 # More would spend longer starting than solving, and crowd a shared login node.
 MOST_WORKERS = 4
-EPOCHS = 40
+EPOCHS = 20
 
 
 @commands.command(epilog="Example: polyhpc demo polyhpc-demo")

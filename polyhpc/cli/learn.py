@@ -178,8 +178,9 @@ def predict(
     for name, phrase in dict.fromkeys((r["structure"], p) for r in rows for p in r["outside"]):
         print(f"{name}: {phrase}")
     for reason, without in table.groupby("no_interval")["field_kA_m"]:
-        where = ", ".join(f"{field:g}" for field in without.unique())
-        print(f"No interval at {where} kA/m: {reason}.")
+        listed = ", ".join(f"{field:g}" for field in without.unique())
+        where = "" if len(without) == len(table) else f" at {listed} kA/m"
+        print(f"No interval{where}: {reason}.")
 
 
 @commands.command(epilog="Example: polyhpc explain runs/model runs/paper -o attributions.h5")

@@ -52,7 +52,7 @@ def _from_version_1(saved: dict[str, Any], folder: Path) -> dict[str, Any]:
             "fields_kA_m": sorted(set(table.loc[table["part"] == "train", "field_kA_m"])),
             "field_direction": X_AXIS,
         },
-        "known_draws": [],
+        "known_structures": [],
     }
 
 

@@ -39,8 +39,8 @@ class Predictor:
     trained_range: TrainedRange
     physics: dict[str, Any]
     """Of the labels that it learned last: the solver's settings and revision, or their source."""
-    known_draws: frozenset[int]
-    """The hashes of the structures that shaped its weights, those of its parents included."""
+    known_structures: frozenset[int]
+    """The `orientation_hash` of each structure that it or a parent learned from."""
 
     @classmethod
     def load(cls, run: str | Path) -> Self:
@@ -55,7 +55,7 @@ class Predictor:
                 Calibration(**saved["calibration"]),
                 TrainedRange.from_json(saved["trained_range"]),
                 saved["physics"],
-                frozenset(int(draw, 16) for draw in saved["known_draws"]),
+                frozenset(int(text, 16) for text in saved["known_structures"]),
             )
         except (KeyError, TypeError) as error:
             raise runs.damaged(path, error) from None
@@ -78,7 +78,7 @@ class Predictor:
             "solver": solver,
             "calibration": asdict(self.calibration),
             "trained_range": asdict(self.trained_range),
-            "known_draws": [f"{draw:016x}" for draw in sorted(self.known_draws)],
+            "known_structures": [f"{known:016x}" for known in sorted(self.known_structures)],
         }
         runs.write_json(folder / runs.MODEL, described, indent=None)
 

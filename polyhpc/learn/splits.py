@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyhpc.errors import InputError
 from polyhpc.learn.samples import Sample
@@ -112,5 +113,14 @@ def _draws(samples: Sequence[Sample]) -> list[int]:
 def own_draw(sample: Sample, *field_kA_m: float) -> int:
     """A hash of the grains alone, which is the same under any name and in any store."""
     graph = sample.graph
-    content = np.concatenate([np.sort(graph.voxels), np.sort(graph.euler, axis=None), field_kA_m])
-    return int.from_bytes(hashlib.sha256(content.astype("<f4").tobytes()).digest()[:8])
+    return _hash(np.sort(graph.voxels), np.sort(graph.euler, axis=None), field_kA_m)
+
+
+def orientation_hash(sample: Sample) -> int:
+    """How a run remembers a structure, which it then knows on another grid too."""
+    return _hash(np.sort(sample.graph.euler, axis=None))
+
+
+def _hash(*arrays: ArrayLike) -> int:
+    content = np.concatenate(arrays).astype("<f4")
+    return int.from_bytes(hashlib.sha256(content.tobytes()).digest()[:8])

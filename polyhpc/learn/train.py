@@ -20,7 +20,14 @@ from polyhpc.learn.predictor import MODELS, Predictor
 from polyhpc.learn.ranks import Ranks, alone
 from polyhpc.learn.samples import Sample, read_samples
 from polyhpc.learn.settings import TrainSettings
-from polyhpc.learn.splits import Split, calibration_splits, in_turn, own_draw, split
+from polyhpc.learn.splits import (
+    Split,
+    calibration_splits,
+    in_turn,
+    orientation_hash,
+    own_draw,
+    split,
+)
 from polyhpc.learn.trained_range import TrainedRange
 from polyhpc.learn.trainer import Trainer
 from polyhpc.solver.settings import SolverSettings
@@ -58,7 +65,7 @@ def train(
     if not state.twins_together and any(s.draw != own_draw(s) for s in in_turn(parts)):
         # Its weights may have learned from what is now in the test part.
         state = Checkpoint(state.plan)
-    known = parent.known_draws if parent else frozenset()
+    known = _known_to(parent, settings, samples)
     held_out, calibration = _plan_calibration(parts, settings, known)
     splits = [parts, *held_out]
     physics = snapshot.solver_settings
@@ -85,7 +92,7 @@ def train(
         calibration or calibrate(table, others),
         TrainedRange.of(parts["train"], models[0].physics.field_direction),
         snapshot.physics,
-        known | {own_draw(sample) for sample in parts["train"] + parts["validation"]},
+        known | {orientation_hash(sample) for sample in parts["train"] + parts["validation"]},
     )
     table, scores = evaluate(predictor, parts, table)
     about = {
@@ -118,6 +125,18 @@ def _parent(settings: TrainSettings, run: Path) -> Predictor | None:
     return parent
 
 
+def _known_to(
+    parent: Predictor | None, settings: TrainSettings, samples: Sequence[Sample]
+) -> frozenset[int]:
+    """The structures that the starting weights have learned from."""
+    if parent is None or parent.known_structures:
+        return parent.known_structures if parent else frozenset()
+    # A run of format version 1 has only their names and numbers of grains.
+    table = runs.read_predictions(str(settings.start_from)).query("part != 'test'")
+    listed = set(zip(table["structure"], table["grains"], strict=True))
+    return frozenset(orientation_hash(s) for s in samples if (s.name, s.graph.grains) in listed)
+
+
 def _plan_calibration(
     parts: Split, settings: TrainSettings, known: Collection[int]
 ) -> tuple[list[Split], Calibration | None]:
@@ -128,7 +147,7 @@ def _plan_calibration(
     if not settings.intervals:
         return [], Calibration.absent(NOT_ASKED_FOR)
     learned = parts["train"] + parts["validation"]
-    met = {sample.draw for sample in learned if own_draw(sample) in known}
+    met = {sample.draw for sample in learned if orientation_hash(sample) in known}
     fresh = {sample.draw for sample in learned} - met
     if len(fresh) < LEAST_STRUCTURES:
         return [], Calibration.absent(too_few(len(fresh), len(met)))

@@ -19,7 +19,7 @@ from polyhpc.store.reader import open_store
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
-from tests.learn.cases import structure
+from tests.learn.cases import settings, structure
 from tests.support import ROOT, command
 
 VERSION_1 = Path(__file__).with_name("version-1")
@@ -75,6 +75,11 @@ def test_a_finished_run_of_version_1_is_kept_and_reported_with_a_caution(tmp_pat
     assert "may be too narrow" in (tmp_path / "page.html").read_text()
 
 
+def test_a_child_of_a_version_1_run_knows_what_its_parent_learned(tmp_path):
+    metrics = train(VERSION_1 / "store", tmp_path, settings(start_from=str(VERSION_1 / "run")))
+    assert "had 0 besides 2 that its parent had learned" in metrics["no_interval"]
+
+
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
     finished = runs.read_metrics(VERSION_1 / "run")
     stopped = shutil.copytree(VERSION_1 / "stopped", tmp_path / "run")
@@ -99,7 +104,7 @@ def test_the_shipped_model_is_small_and_predicts_what_its_metrics_rest_on():
     made = [generate(GeneratorSettings(texture="mixed"), 1, index) for index in indices]
     found = predict("terfenol-d", made, [1000, 800, 600, 400, 200])
     np.testing.assert_allclose(found["lambda_eff"], tested["predicted"], rtol=1e-4)
-    assert found["uncertainty"].between(1e-6, 200e-6).all()
+    np.testing.assert_allclose(found["uncertainty"], tested["uncertainty"], rtol=1e-2)
 
 
 def test_the_shipped_model_is_close_to_an_independent_solver():
