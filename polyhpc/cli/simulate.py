@@ -59,11 +59,12 @@ def simulate(
     stress_mpa: Annotated[float | None, flag("Preload along x; compression < 0.", "0")] = None,
     field_direction: Annotated[str | None, flag("x,y,z of a positive field.", "1,0,0")] = None,
     field_order: Annotated[str | None, flag("descending, or given (a loop).", "descending")] = None,
+    field_step: Annotated[float | None, flag("relax: longest step, over the field.", "0.3")] = None,
     method: Annotated[str | None, flag("relax or llg.", "relax")] = None,
     device: Annotated[str | None, flag("cpu or cuda.", "cpu")] = None,
     precision: Annotated[str | None, flag("float32 or float64.", "float32")] = None,
     torque_tolerance: Annotated[float | None, flag("Largest |m × H| / Ms.", "1e-4")] = None,
-    max_evaluations: Annotated[int | None, flag("Give up on a field after.", "10000")] = None,
+    max_evaluations: Annotated[int | None, flag("Give up on a step after.", "10000")] = None,
     damping: Annotated[float | None, flag("llg: Gilbert damping α.", "1")] = None,
     duration_ns: Annotated[float | None, flag("llg: time at each field.", "to rest")] = None,
     time_series: Annotated[Path | None, _file("llg: mean m, λ and energies, as .csv.")] = None,
@@ -101,6 +102,7 @@ def simulate(
             stress_mpa=stress_mpa,
             field_direction=field_direction,
             field_order=field_order,
+            field_step=field_step,
             method=method,
             device=device,
             precision=precision,
@@ -112,6 +114,8 @@ def simulate(
         settings = SolverSettings.parse(flags)
         if damping is not None and settings.method != "llg":
             raise InputError("--damping needs --method llg: relax has no time.")
+        if field_step is not None and settings.method == "llg":
+            raise InputError("--field-step needs --method relax: llg jumps from field to field.")
         if max_evaluations and duration_ns:
             raise InputError("--max-evaluations does not limit a run with --duration-ns; drop one.")
         llg = LlgOptions.parse(

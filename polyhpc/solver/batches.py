@@ -107,7 +107,7 @@ def _solve(
     relaxation = Relaxation(backend, fields_kA_m)
 
     def begin(slot: int) -> None:
-        backend.load(slot, loaded[slot][1], problem.saturated_m(fields_kA_m[0]))
+        backend.load(slot, loaded[slot][1])
         relaxation.begin(slot)
 
     for slot in loaded:

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from polyhpc.errors import InputError
 from polyhpc.limits import available_bytes
 from polyhpc.solver.problem import Problem
@@ -17,11 +15,11 @@ _LLG_BYTES_PER_VOXEL = 17 * 3 * 8
 
 def solve_bytes(problem: Problem) -> int:
     """Over all ranks."""
-    itemsize = np.dtype(problem.settings.precision).itemsize
+    itemsize = problem.dtype.itemsize
     if problem.settings.method == "llg":
         per_voxel = itemsize * (_SLAB_ROWS + 4 * problem.components) + _LLG_BYTES_PER_VOXEL
     else:
-        per_voxel = itemsize * (_SLAB_ROWS + (2 * POINTS + 1) * problem.components)
+        per_voxel = itemsize * (_SLAB_ROWS + (2 * POINTS + 3) * problem.components)
     return problem.voxels * per_voxel
 
 

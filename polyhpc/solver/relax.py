@@ -12,19 +12,22 @@ import numpy as np
 
 from polyhpc.solver.backends.interface import Backend, PerSlot
 
-# Three pairs. Five save 2% of the evaluations, and cost more than that in memory traffic.
-POINTS = 4
+# Two pairs. More save no evaluations, and each adds memory traffic.
+POINTS = 3
 _PAIRS = POINTS - 1
+# No step turns m at any voxel by more, so that none leaps from one minimum's basin into another's.
+LONGEST_TURN_RADIANS = 0.2
+# The preconditioner is exact for short waves, so steps scaled by two or more would make them grow.
+_LARGEST_FITTED_SCALE = 1.6
 
 
 class Minimiser:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._xp = backend.xp
-        settings, zeros = backend.problem.settings, backend.zeros
-        self._tolerance = settings.torque_tolerance
-        self._max_evaluations = settings.max_evaluations
-        self._rounding = 8 * float(np.finfo(settings.precision).eps)
+        zeros = backend.zeros
+        self._max_evaluations = backend.problem.settings.max_evaluations
+        self._rounding = 8 * float(np.finfo(backend.problem.dtype).eps)
 
         self.energies = zeros(5)
         self.torque = zeros()
@@ -32,6 +35,7 @@ class Minimiser:
         self.converged = zeros() > 0
         self.finished = zeros() == 0
 
+        self._tolerance = zeros()
         self._settled_slope = zeros()
         self._steps = zeros()  # since the history was last dropped
         self._scale = zeros()  # of the preconditioner: L-BFGS' γ
@@ -48,12 +52,14 @@ class Minimiser:
 
         self._decide = backend.fuse(Minimiser._next_step)  # unbound: a cycle would hold the fields
 
-    def restart(self, slot: int, curvature: float, thorough: bool) -> None:
-        """Minimise from this slot's present point, given the energy's typical curvature."""
-        # In a soft magnet at a low field even a small torque can turn m a long way, so the last
-        # step must be small too.
-        last_step_radians = self._tolerance if thorough else 10 * self._tolerance
-        self._settled_slope[slot] = curvature * last_step_radians**2
+    def restart(self, slot: int, applied: float, thorough: bool) -> None:
+        """Minimise from this slot's present point, at a field in Ms."""
+        problem = self._backend.problem
+        self._tolerance[slot] = problem.torque_at_rest(applied, thorough)
+        # Near an instability even a small torque can turn m a long way, so the last step must be
+        # small too.
+        last_step_radians = problem.settings.torque_tolerance * (1 if thorough else 10)
+        self._settled_slope[slot] = problem.curvature(applied) * last_step_radians**2
         self.converged[slot] = self.finished[slot] = False
         self._first_scale[slot] = 1
         for forgotten in (self.evaluations, self._steps, self._slope, self._sg, self._sy, self._zg):
@@ -135,7 +141,8 @@ class Minimiser:
         fitted = usable[:, 0] & (ypy > 0)
         # Where the energy curves downwards, a longer step leaves the ridge sooner.
         longer = xp.clip(4 * self._scale, 0, 1e4)
-        scale = where(fitted, sy[:, 0] / where(fitted, ypy, 1), longer)
+        best = xp.clip(sy[:, 0] / where(fitted, ypy, 1), 0, _LARGEST_FITTED_SCALE)
+        scale = where(fitted, best, longer)
         self._scale = where(self._steps > 0, scale, self._first_scale)
 
         alpha = xp.zeros_like(rho)

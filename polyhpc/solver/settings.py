@@ -13,7 +13,7 @@ from polyhpc.solver.material import Material, load_material
 from polyhpc.structure.settings import CellEdge
 
 # Raised whenever a change to the solver moves labels, so that stores never mix the two.
-PHYSICS_REVISION = 1
+PHYSICS_REVISION = 2
 DEFAULT_FIELDS_KA_M = (1000.0, 800.0, 600.0, 400.0, 200.0)
 MAX_FIELD_KA_M = 50_000
 
@@ -43,15 +43,26 @@ class SolverSettings(Settings):
     field_order: Literal["descending", "given"] = Field(
         "descending", description="Visit the fields from high to low, or as listed (a loop)."
     )
+    field_step: float = Field(
+        0.3,
+        ge=0.001,
+        le=0.3,
+        description="For `relax`: the longest step of the descent, as a share of the field.",
+    )
     method: Literal["relax", "llg"] = Field(
         "relax", description="Minimise the energy, or integrate Landau–Lifshitz–Gilbert."
     )
-    precision: Literal["float32", "float64"] = Field("float32", description="Of the fields.")
+    precision: Literal["float32", "float64"] = Field(
+        "float32", description="Of the fields; float64 is used wherever float32 cannot converge."
+    )
     torque_tolerance: float = Field(
         1e-4, gt=0, le=1e-2, description="Equilibrium is a largest |m × H| under this, over Ms."
     )
     max_evaluations: int = Field(
-        10_000, ge=1, description="A field that needs more has not converged; timed runs ignore it."
+        10_000,
+        ge=1,
+        description="A field, or a step on the way to it, that needs more has not converged; "
+        "timed runs ignore it.",
     )
     damping: float = Field(1.0, ge=0, le=100, description="Gilbert damping α, for `llg`.")
     duration_ns: float | None = Field(
@@ -101,8 +112,7 @@ class SolverSettings(Settings):
     def physics(self) -> dict[str, Any]:
         """All that can change a converged label, as JSON, and nothing about hardware."""
         unrelated = {"device", "ranks", "max_evaluations"}
-        if self.method == "relax":
-            unrelated |= {"damping", "duration_ns"}
+        unrelated |= {"damping", "duration_ns"} if self.method == "relax" else {"field_step"}
         described = self.model_dump(mode="json", exclude=unrelated)
         del described["material"]["name"]
         return described | {"revision": PHYSICS_REVISION}

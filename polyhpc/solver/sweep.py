@@ -123,7 +123,6 @@ def relax_slab(
     from polyhpc.solver.backends.cpu import CpuBackend
 
     backend = CpuBackend(slab)
-    slab.saturate(backend.state, slab.problem.saturated_m(fields_kA_m[0]))
     relaxation = Relaxation(backend, fields_kA_m)
     relaxation.begin(0)
     while relaxation.running:

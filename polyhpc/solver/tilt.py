@@ -5,18 +5,25 @@ crystal needs. So the tilt is a uniform turn, modulated by a smooth random funct
 coordinate. The product has a part in every direction of k, and depends on no rank or batch.
 """
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from polyhpc.solver.observables import Averages
 from polyhpc.solver.problem import Problem
 
 TILT_RADIANS = 0.01
 HARMONICS = 4
+FEW_GRAINS = 4
 
 
 def tilt_factors(
-    problem: Problem, across: tuple[float, ...], seed: int, turn: int = 0
+    problem: Problem,
+    across: Sequence[float],
+    seed: int,
+    turn: int = 0,
+    radians: float = TILT_RADIANS,
 ) -> list[NDArray[np.float64]]:
     """Three arrays [component, cell], one an axis, whose outer product is the tilt.
 
@@ -36,10 +43,10 @@ def tilt_factors(
             np.cos(2 * np.pi * harmonics * np.arange(cells) / cells + phases) / harmonics
         ).sum(1)
         factors.append(1 + 0.3 * (ripple - ripple.mean(1, keepdims=True)))
-    factors[0] *= TILT_RADIANS * mean[:, None] / np.linalg.norm(mean)
+    factors[0] *= radians * mean[:, None] / np.linalg.norm(mean)
     return factors
 
 
-def may_be_symmetric(averages: Averages) -> bool:
+def may_be_symmetric(grains: int, mean_m: Sequence[float]) -> bool:
     """Only a symmetric state can rest on a saddle whose way down one tilt happened to miss."""
-    return len(averages.grain_lambda) <= 4 or float(np.linalg.norm(averages.m)) > 1 - 1e-5
+    return grains <= FEW_GRAINS or math.hypot(*mean_m) > 1 - 1e-5

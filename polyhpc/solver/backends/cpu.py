@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from polyhpc.solver.backends.jit import kernel
+from polyhpc.solver.backends.jit import inlined, kernel
 from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.backends.slab import Slab
 from polyhpc.solver.observables import Averages
-from polyhpc.solver.relax import POINTS
+from polyhpc.solver.relax import LONGEST_TURN_RADIANS, POINTS
+from polyhpc.solver.voxel import Vector, dot
 
 TILE = 2048
 
@@ -30,6 +31,8 @@ class CpuBackend:
         self._gradient = slab.new_field(components)
         self._ages = np.arange(POINTS)
         self._applied = 0.0
+        self._newer, self._older = slab.new_field(2, components)
+        self._longest_turn = slab.dtype.type(LONGEST_TURN_RADIANS)
 
     @property
     def state(self) -> Array:
@@ -40,6 +43,28 @@ class CpuBackend:
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
+
+    def grains(self, slot: int) -> int:
+        return self._slab.grains
+
+    def saturate(self, slot: int, m: tuple[float, ...]) -> None:
+        self._slab.saturate(self.state, m)
+
+    def keep(self, slot: int) -> None:
+        self._newer, self._older = self._older, self._newer
+        self._newer[...] = self.state
+
+    def recall(self, slot: int) -> None:
+        self.state[...] = self._older
+
+    def predict(self, slot: int, weight: float) -> None:
+        real = self._slab.dtype.type
+        _predict(self._newer, self._older, real(weight), self._longest_turn, self.state)
+
+    def compare(self, slot: int, weight: float) -> tuple[float, tuple[float, ...]]:
+        sums = _compare(self.state, self._newer, self._older, weight, self._slab.voxels)
+        *mean_m, squared = self._mean(sums).tolist()
+        return squared**0.5, tuple(mean_m)
 
     def start_field(self, slot: int, applied: float, tilt: list[Array]) -> None:
         self._applied = applied
@@ -64,7 +89,7 @@ class CpuBackend:
         dtype = self._slab.dtype
         slope = _advance(
             self._points, self._preconditioned, self._ages, self._gradient, self._slab.voxels,
-            along_s[0].astype(dtype), along_z[0].astype(dtype),
+            along_s[0].astype(dtype), along_z[0].astype(dtype), self._longest_turn,
         )  # fmt: skip
         self._ages = np.roll(self._ages, 1)
         return self._mean(np.array([slope]))
@@ -74,6 +99,37 @@ class CpuBackend:
 
     def _mean(self, own_sums: Array) -> Array:
         return self._slab.ranks.sum(own_sums) / self.problem.voxels
+
+
+@inlined
+def _cut(step: Vector, longest: float) -> float:
+    """The factor, at most one, that brings a step within `longest`."""
+    return longest / np.sqrt(max(dot(step, step), longest * longest))
+
+
+@kernel
+def _predict(newer: Array, older: Array, weight: float, longest_turn: float, out: Array) -> None:
+    for c in range(len(out)):
+        for v in range(np.uint64(out.shape[1])):
+            out[c, v] = weight * (newer[c, v] - older[c, v])
+    for v in range(np.uint64(out.shape[1])):
+        cut = _cut((out[0, v], out[1, v], out[2, v]), longest_turn)
+        for c in range(len(out)):
+            out[c, v] = newer[c, v] + cut * out[c, v]
+
+
+@kernel
+def _compare(state: Array, newer: Array, older: Array, weight: float, voxels: int) -> Array:
+    """The sums of m's three components, and of its squared difference from the prediction."""
+    sums = np.zeros(4)
+    for c in range(3):
+        total = squared = 0.0
+        for v in range(np.uint64(voxels)):
+            total += state[c, v]
+            squared += (state[c, v] - newer[c, v] - weight * (newer[c, v] - older[c, v])) ** 2
+        sums[c] = total
+        sums[3] += squared
+    return sums
 
 
 @kernel
@@ -103,11 +159,13 @@ def _advance(
     voxels: int,
     along_s: Array,
     along_z: Array,
+    longest_turn: float,
 ) -> float:
     """Write the next point over the oldest one."""
     components, newest, oldest = len(gradient), ages[0], ages[-1]
     real = gradient.dtype.type
     moved = np.empty((components, TILE + 16), gradient.dtype)
+    cut = np.empty(TILE, gradient.dtype)
     slope = 0.0
     for start in range(0, voxels, TILE):
         size = min(TILE, voxels - start)
@@ -123,8 +181,11 @@ def _advance(
                     v = np.uint64(start + j)
                     step = points[age, c, v] - points[older, c, v]
                     moved[c, j] += a * step + b * preconditioned[age, c, v]
+        for j in range(size):
+            cut[j] = _cut((moved[0, j], moved[1, j], moved[2, j]), longest_turn)
+        for c in range(components):
             for j in range(size):
-                moved[c, j] += points[newest, c, np.uint64(start + j)]
+                moved[c, j] = points[newest, c, np.uint64(start + j)] + cut[j] * moved[c, j]
         for j in range(size):
             x, y, z = moved[0, j], moved[1, j], moved[2, j]
             inverse = real(1) / np.sqrt(x * x + y * y + z * z)

@@ -17,7 +17,7 @@ from polyhpc.solver import voxel, wave
 from polyhpc.solver.constants import Constants
 from polyhpc.solver.observables import Averages
 from polyhpc.solver.problem import Problem, quaternions
-from polyhpc.solver.relax import POINTS
+from polyhpc.solver.relax import LONGEST_TURN_RADIANS, POINTS
 from polyhpc.structure.microstructure import Microstructure
 
 _SPACE = (-3, -2, -1)
@@ -29,9 +29,9 @@ def _fused(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def bytes_per_slot(problem: Problem) -> int:
-    """The history, the orientations and grain ids, and four 8-component arrays for the FFTs."""
-    rows = (2 * POINTS + 3) * problem.components + 4 + 2 + 4 * 8
-    return rows * problem.voxels * np.dtype(problem.settings.precision).itemsize
+    """The states, the orientations and grain ids, and four 8-component arrays for the FFTs."""
+    rows = (2 * POINTS + 5) * problem.components + 4 + 2 + 4 * 8
+    return rows * problem.voxels * problem.dtype.itemsize
 
 
 class GpuBackend:
@@ -44,7 +44,7 @@ class GpuBackend:
         self.problem = problem
         self._slots = slots
         self._device = device
-        self._dtype = getattr(torch, problem.settings.precision)
+        self._dtype = getattr(torch, problem.dtype.name)
         self._constants = self._tensor(problem.constants)
         xs, ys, zs = problem.axes
         # Spectra are viewed as real, with a last axis for the real and imaginary parts.
@@ -56,6 +56,7 @@ class GpuBackend:
 
         self._points = [self._field(problem.components) for _ in range(POINTS)]
         self._preconditioned = [self._field(problem.components) for _ in range(POINTS - 1)]
+        self._newer, self._older = self._field(problem.components), self._field(problem.components)
         self._gradient = self._field(0)
         self._orientation = self._field(4)
         self._applied = self._tensor(np.zeros((slots, 1, 1, 1)))
@@ -69,21 +70,44 @@ class GpuBackend:
         shape = (rows, self._slots, *self.problem.shape)
         return torch.zeros(shape, dtype=self._dtype, device=self._device)
 
-    def load(self, slot: int, structure: Microstructure, m: tuple[float, ...]) -> None:
-        """Put a uniformly magnetised structure in a slot."""
+    def load(self, slot: int, structure: Microstructure) -> None:
+        """Put a structure in a slot."""
         ids = torch.tensor(np.ascontiguousarray(structure.grain_ids), device=self._device)
         self._grains[slot] = ids.flatten(), ids.flatten().bincount()
         self._orientation[:, slot] = self._tensor(quaternions(structure.euler))[:, ids]
         # A case that blew up must leave no NaN behind.
-        for field in (*self._points, *self._preconditioned):
+        for field in (*self._points, *self._preconditioned, self._newer, self._older):
             field[:, slot] = 0
-        self._points[0][:3, slot] = self._tensor(m)[:, None, None, None]
 
     def zeros(self, *shape: int) -> Tensor:
         return torch.zeros((self._slots, *shape), dtype=torch.float64, device=self._device)
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return _fused(function)
+
+    def grains(self, slot: int) -> int:
+        return len(self._grains[slot][1])
+
+    def saturate(self, slot: int, m: tuple[float, ...]) -> None:
+        self._points[0][:3, slot] = self._tensor(m)[:, None, None, None]
+        self._points[0][3:, slot] = 0
+
+    def keep(self, slot: int) -> None:
+        self._older[:, slot] = self._newer[:, slot]
+        self._newer[:, slot] = self._points[0][:, slot]
+
+    def recall(self, slot: int) -> None:
+        self._points[0][:, slot] = self._older[:, slot]
+
+    def predict(self, slot: int, weight: float) -> None:
+        step = weight * (self._newer[:, slot] - self._older[:, slot])
+        self._points[0][:, slot] = self._newer[:, slot] + _cut(_rows(step)) * step
+
+    def compare(self, slot: int, weight: float) -> tuple[float, tuple[float, ...]]:
+        m, newer, older = (field[:3, slot] for field in (self._points[0], self._newer, self._older))
+        squared = _mean((m - newer - weight * (newer - older)).square()).sum(0, keepdim=True)
+        *mean_m, miss = torch.cat([_mean(m), squared.sqrt()]).tolist()
+        return miss, tuple(mean_m)
 
     def start_field(self, slot: int, applied: float, tilt: list[NDArray[np.float64]]) -> None:
         self._applied[slot] = applied
@@ -154,6 +178,11 @@ def _inner(a: Any, b: Any) -> Any:
     return sum(p * q for p, q in zip(a, b, strict=True))
 
 
+def _cut(step: Any) -> Tensor:
+    """The factor, at most one, that brings each voxel's step within the longest turn."""
+    return (LONGEST_TURN_RADIANS * torch.rsqrt(_inner(step[:3], step[:3]))).clamp(max=1)
+
+
 @_fused
 def _sources(state: Tensor, orientation: Tensor, constants: Tensor) -> Tensor:
     m, slack = _m_and_slack(state)
@@ -210,10 +239,12 @@ def _advance(
     along_z: Tensor,
 ) -> tuple[Tensor, Tensor]:
     weights = _rows(torch.cat([along_s, along_z], 1).to(gradient.dtype).T[..., None, None, None])
-    moved = []
+    wanted = []
     for row in range(len(gradient)):
         steps = [points[i][row] - points[i + 1][row] for i in range(POINTS - 1)]
-        moved.append(points[0][row] + _inner(weights, steps + [z[row] for z in preconditioned]))
+        wanted.append(_inner(weights, steps + [z[row] for z in preconditioned]))
+    cut = _cut(wanted)
+    moved = [old + cut * change for old, change in zip(_rows(points[0]), wanted, strict=True)]
     inverse = torch.rsqrt(_inner(moved[:3], moved[:3]))
     moved[:3] = [inverse * component for component in moved[:3]]
     step = [new - old for new, old in zip(moved, _rows(points[0]), strict=True)]

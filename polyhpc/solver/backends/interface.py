@@ -1,4 +1,4 @@
-"""What the minimiser asks of a back end."""
+"""What the descent and the minimiser ask of a back end."""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -18,7 +18,10 @@ class Backend(Protocol):
     """Holds a case in each slot, with its latest points x₀, x₁, … (x₀ the newest).
 
     g is the gradient at x₀, zᵢ the preconditioned gradient at xᵢ, and sᵢ = xᵢ − xᵢ₊₁ a step.
-    Products are means over the voxels.
+    Products are means over the voxels. Each slot also keeps two equilibria, `older` and `newer`.
+
+    At any voxel where a step of `predict` or `advance` is longer than `LONGEST_TURN_RADIANS`, it is
+    cut to that length.
     """
 
     problem: Problem
@@ -31,6 +34,24 @@ class Backend(Protocol):
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The same function of `PerSlot` values, made quick to call."""
+
+    def grains(self, slot: int) -> int:
+        """How many the slot's structure has."""
+
+    def saturate(self, slot: int, m: tuple[float, ...]) -> None:
+        """Make x₀ uniform and free of slack."""
+
+    def keep(self, slot: int) -> None:
+        """Copy x₀ to `newer`, whose former state becomes `older`."""
+
+    def recall(self, slot: int) -> None:
+        """Set x₀ to `older`."""
+
+    def predict(self, slot: int, weight: float) -> None:
+        """Set x₀ to `newer` plus a step of `weight` × (`newer` − `older`), for `start_field`."""
+
+    def compare(self, slot: int, weight: float) -> tuple[float, tuple[float, ...]]:
+        """The root mean square of m's difference from that whole step's end; and the mean m."""
 
     def start_field(self, slot: int, applied: float, tilt: list[NDArray[np.float64]]) -> None:
         """Set the reduced field, and turn x₀ by a tilt from `tilt.tilt_factors`."""

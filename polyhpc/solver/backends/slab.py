@@ -24,9 +24,10 @@ class Slab:
         self.ranks = ranks
         self.grain_ids = np.ascontiguousarray(grain_ids, np.int32)
         self._grain_voxels = ranks.sum(np.bincount(grain_ids.ravel(), minlength=len(euler)))
+        self.grains = len(euler)
         self.planes = ranks.planes(problem.shape[0])
         self.voxels = grain_ids.size
-        self.dtype = np.dtype(problem.settings.precision)
+        self.dtype = problem.dtype
         self._constants = Constants(*np.array(problem.constants, self.dtype))
 
         self._orientation = self.new_field(4)

@@ -115,7 +115,9 @@ class Checkpoint:
         visited = run["fields_kA_m"]
         saved = run["case"] | {"fields": visited}
         wanted = self._case | {"fields": self._fields_kA_m[: len(visited)]}
-        if changed := sorted(key for key in saved | wanted if saved.get(key) != wanted.get(key)):
+        # The revision guards stores; a state of m can be followed further under any.
+        keys = (saved | wanted).keys() - {"revision"}
+        if changed := sorted(key for key in keys if saved.get(key) != wanted.get(key)):
             raise InputError(
                 f"{self.path}: was saved by a run that differs in {', '.join(changed)}; repeat "
                 f"that run's command, or {_START_AFRESH}."

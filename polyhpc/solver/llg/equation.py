@@ -39,19 +39,14 @@ class Equation:
 
     @property
     def torque_at_rest(self) -> float:
-        """The tolerance; or less in a soft magnet, where a small torque turns m a long way."""
-        problem = self.slab.problem
-        tolerance = problem.settings.torque_tolerance
-        stiffest = 1 + sum(float(axis[1].max()) for axis in problem.axes)
-        rounding = 2 * stiffest * float(np.finfo(self.slab.dtype).eps)
-        return min(tolerance, max(10 * tolerance * problem.curvature(self.applied), rounding))
+        return self.slab.problem.torque_at_rest(self.applied)
 
     def turns_as_a_whole(self) -> bool:
         """Beside a saddle the torque is small too, but its mean is free of exchange's rounding."""
         problem = self.slab.problem
         own = self._gradient[:3, : self.slab.voxels].sum(1, dtype=float)
         mean = float(np.linalg.norm(self.slab.ranks.sum(own))) / problem.voxels
-        slight = problem.settings.torque_tolerance * problem.curvature(self.applied) / 10
+        slight = problem.settings.torque_tolerance * problem.least_curvature(self.applied) / 10
         return mean > max(slight, 2 * float(np.finfo(self.slab.dtype).eps))
 
     def move_to(self, vector: Array) -> None:

@@ -76,7 +76,7 @@ class Run:
         if not begun:
             # In a timed run a tilt is a kick that shows, so give it only where it may be needed.
             averages = self._averages()
-            if not timed or may_be_symmetric(averages):
+            if not timed or self._may_be_symmetric(averages):
                 self._tilt(averages)
         equation.refresh()
         if not begun:
@@ -84,7 +84,7 @@ class Run:
 
         converged = self._integrate()
         averages = self._averages()
-        if converged and not timed and clock.turn == 0 and may_be_symmetric(averages):
+        if converged and not timed and clock.turn == 0 and self._may_be_symmetric(averages):
             clock.turn, clock.step_ns = 1, self._stepper.first_step_ns
             self._tilt(averages)
             equation.refresh()
@@ -147,6 +147,9 @@ class Run:
             return step_ns
         gap_ns = until_ns - time_ns
         return gap_ns / math.ceil(gap_ns / step_ns * (1 - _SAME_INSTANT))
+
+    def _may_be_symmetric(self, averages: Averages) -> bool:
+        return may_be_symmetric(self._slab.grains, tuple(averages.m))
 
     def _tilt(self, averages: Averages) -> None:
         progress = self._progress
