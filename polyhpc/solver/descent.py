@@ -10,6 +10,7 @@ cases of a batch can each be at their own step.
 
 import math
 from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
 
 from polyhpc.solver.backends.interface import Backend
 from polyhpc.solver.constants import reduced_field
@@ -28,6 +29,15 @@ LARGE_GRID_VOXELS = 64**3
 NUDGE_RADIANS = 0.003
 
 
+class Equilibrium(NamedTuple):
+    field_kA_m: float
+    converged: bool = True
+    """At this field, and at every step on the way to it."""
+    torque: float = 0.0
+    energies: tuple[float, ...] = ()
+    """The means of `voxel.descent`'s terms."""
+
+
 class Descent:
     """Takes the case in one slot of a back end through a list of fields."""
 
@@ -39,17 +49,15 @@ class Descent:
         self._halvings = _halvings(problem.voxels, self._grains)
         self.evaluations = 0
         """Since the last field asked for."""
-        self.converged = True
-        """At the slot's present field, and at every step on the way there."""
 
-        # The fields of the back end's two kept states and of its present one.
-        self._older_kA_m = self._newer_kA_m = self._present_kA_m = math.inf
+        # The back end's present state, and the two that it keeps.
+        self._present = self._newer = Equilibrium(math.inf)
+        self._older_kA_m = math.inf
         self._heading = -1  # +1 while the field rises
         self._length_kA_m = math.inf  # of the next step
-        self._on_course = True  # every step so far has converged
 
-    def visit(self, fields_kA_m: Sequence[float]) -> Iterator[float | None]:
-        """Yield each field in turn, at a moment when the slot holds its equilibrium."""
+    def visit(self, fields_kA_m: Sequence[float]) -> Iterator[Equilibrium | None]:
+        """Yield each field's equilibrium in turn, at a moment when the slot holds it."""
         sign = -1 if fields_kA_m[0] < 0 else 1
         yield from self._leave_saturation(sign)
         previous = sign * math.inf
@@ -59,27 +67,30 @@ class Descent:
                     self._turn_round()
                 else:  # all are negative, so this one comes earlier on the way from saturation
                     yield from self._leave_saturation(sign)
-            while self._heading * (field - self._newer_kA_m) > 0 and self._on_course:
+            while self._heading * (field - self._newer.field_kA_m) > 0 and self._newer.converged:
                 yield from self._step()
-            if field != self._present_kA_m:
-                if self._on_course:
+            if field == self._newer.field_kA_m:
+                self._backend.predict(self._slot, 0.0)
+                self._present = self._newer
+            else:
+                if self._newer.converged:
                     self._backend.recall(self._slot)
                 yield from self._settle(field)
-            yield field
+            yield self._present
             self.evaluations, previous = 0, field
 
     def _leave_saturation(self, sign: int) -> Iterator[None]:
         """Keep saturation, as the state at an infinite field, and then the first equilibrium."""
         backend, slot = self._backend, self._slot
-        self._heading, self._length_kA_m, self._on_course = -sign, math.inf, True
-        self._newer_kA_m = sign * math.inf
+        self._heading, self._length_kA_m = -sign, math.inf
+        self._newer = Equilibrium(sign * math.inf)
         rung = _rung(0.2 * self._anisotropy_kA_m)
         field = sign * rung * math.ceil(0.7 * self._anisotropy_kA_m / rung)
         while True:
             backend.saturate(slot, self._problem.saturated_m(field))
             backend.keep(slot)
             miss = yield from self._settle(field)
-            if miss < MOST_MISS_FROM_SATURATION or not self.converged:
+            if miss < MOST_MISS_FROM_SATURATION or not self._present.converged:
                 break
             field *= 2
         self._accept()
@@ -87,25 +98,25 @@ class Descent:
     def _turn_round(self) -> None:
         """Begin a new leg of a loop from the slot's present state."""
         self._heading, self._length_kA_m = -self._heading, 0.0
-        self._newer_kA_m = -self._heading * math.inf  # so that the first step predicts no change
         self._accept()
+        self._older_kA_m = -self._heading * math.inf  # so that the first step predicts no change
 
     def _step(self) -> Iterator[None]:
         """Try one step, and choose the length of the next."""
-        start = self._newer_kA_m
+        start = self._newer.field_kA_m
         # Shorter towards zero field, where minima lie closer together.
         scale = abs(start) + 0.05 * self._anisotropy_kA_m
         longest = _rung(self._problem.settings.field_step * scale)
         shortest = longest / 2**self._halvings
         rung = self._heading * _rung(min(max(self._length_kA_m, shortest), longest))
-        field = rung * (math.floor(start / rung) + 1)
+        field = rung * (math.floor(start / rung) + 1) + 0.0  # never −0.0
         length = abs(field - start)
 
         # A very short step, as after a turn, shows the trend too poorly to follow it far.
         weight = min((field - start) / (start - self._older_kA_m), 2)
         self._backend.predict(self._slot, weight)
         miss = yield from self._settle(field, weight)
-        if miss > MOST_MISS and length > shortest and self.converged:
+        if miss > MOST_MISS and length > shortest and self._present.converged:
             self._length_kA_m = length / 2
         else:
             self._accept()
@@ -114,33 +125,39 @@ class Descent:
 
     def _accept(self) -> None:
         self._backend.keep(self._slot)
-        self._older_kA_m, self._newer_kA_m = self._newer_kA_m, self._present_kA_m
-        self._on_course = self.converged
+        self._older_kA_m, self._newer = self._newer.field_kA_m, self._present
 
     def _settle(self, field_kA_m: float, weight: float = 0.0) -> Generator[None, None, float]:
         """Relax the slot's state at this field. Returns its miss of the prediction by `weight`."""
-        self._present_kA_m = field_kA_m
-        yield from self._relax(NUDGE_RADIANS, self._problem.settings.field_direction)
+        yield from self._relax(field_kA_m, NUDGE_RADIANS, self._problem.settings.field_direction)
         miss, mean_m = self._backend.compare(self._slot, weight)
-        if self.converged and may_be_symmetric(self._grains, mean_m):
+        if self._present.converged and may_be_symmetric(self._grains, mean_m):
             for turn in (0, 1):
-                yield from self._relax(TILT_RADIANS, mean_m, turn, thorough=True)
+                yield from self._relax(field_kA_m, TILT_RADIANS, mean_m, turn, thorough=True)
             miss, _ = self._backend.compare(self._slot, weight)
         return miss
 
     def _relax(
-        self, tilt_radians: float, across: Sequence[float], turn: int = 0, thorough: bool = False
+        self,
+        field_kA_m: float,
+        tilt_radians: float,
+        across: Sequence[float],
+        turn: int = 0,
+        thorough: bool = False,
     ) -> Iterator[None]:
         problem, minimiser, slot = self._problem, self._minimiser, self._slot
-        applied = reduced_field(self._present_kA_m, problem.settings.material)
-        seed = round(abs(self._present_kA_m))
-        self._backend.start_field(
-            slot, applied, tilt_factors(problem, across, seed, turn, tilt_radians)
-        )
+        applied = reduced_field(field_kA_m, problem.settings.material)
+        tilt = tilt_factors(problem, across, round(abs(field_kA_m)), turn, tilt_radians)
+        self._backend.start_field(slot, applied, tilt)
         minimiser.restart(slot, applied, thorough)
         yield None
         self.evaluations += int(minimiser.evaluations[slot])
-        self.converged = self._on_course and bool(minimiser.converged[slot])
+        self._present = Equilibrium(
+            field_kA_m,
+            self._newer.converged and bool(minimiser.converged[slot]),
+            float(minimiser.torque[slot]),
+            tuple(minimiser.energies[slot].tolist()),
+        )
 
 
 def _halvings(voxels: int, grains: int) -> int:

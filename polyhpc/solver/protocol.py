@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyhpc.solver.backends.interface import Backend
-from polyhpc.solver.descent import Descent
+from polyhpc.solver.descent import Descent, Equilibrium
 from polyhpc.solver.observables import field_result
 from polyhpc.solver.relax import Minimiser
 from polyhpc.solver.result import FieldResult
@@ -16,7 +16,7 @@ from polyhpc.solver.result import FieldResult
 @dataclass
 class _Sweep:
     descent: Descent
-    stops: Iterator[float | None]
+    stops: Iterator[Equilibrium | None]
     results: list[FieldResult] = field(default_factory=list)
     seconds: float = 0.0
 
@@ -47,22 +47,22 @@ class Relaxation:
             sweep.seconds += (time.perf_counter() - started) / len(self.running)
         for slot in [slot for slot in self.running if finished[slot]]:
             sweep = self.running[slot]
-            while (field_kA_m := next(sweep.stops, None)) is not None:
-                sweep.results.append(self._result(slot, field_kA_m))
+            while reached := next(sweep.stops, None):
+                sweep.results.append(self._result(slot, reached))
                 sweep.seconds = 0.0
                 if len(sweep.results) == len(self._fields_kA_m):
                     del self.running[slot]
                 yield slot, sweep.results
 
-    def _result(self, slot: int, field_kA_m: float) -> FieldResult:
+    def _result(self, slot: int, reached: Equilibrium) -> FieldResult:
         sweep = self.running[slot]
         return field_result(
             self._backend.problem,
-            field_kA_m,
+            reached.field_kA_m,
             self._backend.averages(slot),
-            np.array(self._minimiser.energies[slot].tolist()),
-            converged=sweep.descent.converged,
+            np.array(reached.energies),
+            converged=reached.converged,
             evaluations=sweep.descent.evaluations,
             seconds=sweep.seconds,
-            torque=float(self._minimiser.torque[slot]),
+            torque=reached.torque,
         )

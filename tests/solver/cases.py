@@ -14,6 +14,8 @@ from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings
 
 REFERENCE = Path(__file__).with_name("reference")
+FAULTS = Path(__file__).with_name("faults")
+PERMALLOY = FAULTS / "soft.yaml"
 SMALL = json.loads((REFERENCE / "cases.json").read_text())
 LARGE = json.loads((REFERENCE / "bench.json").read_text())
 SETTING_KEYS = ("cell_nm", "stiffness", "boundary", "stress_mpa")

@@ -32,6 +32,8 @@ def test_an_unconverged_field_is_marked_and_gives_status_1():
         (["--cell-nm=8", "--stiffness=soft"], "stiffness"),
         (["--cell-nm=8", "--stress-mpa=-10"], "set boundary to free"),
         (["--cell-nm=8", "--field-direction=0,0,0"], "direction"),
+        (["--cell-nm=8", "--torque-tolerance=1e-20"], "rounding"),
+        (["--cell-nm=8", "--field-step=0.1", "--method=llg"], "needs --method relax"),
         (["--cell-nm=8", "--material=unobtainium"], "terfenol-d"),
     ],
 )

@@ -95,6 +95,15 @@ def test_a_crystal_leaves_its_saddle_however_it_is_turned_about_the_field(field_
 
 def test_no_step_is_planned_from_a_point_above_the_last_accepted_one(monkeypatch):
     evaluate, advance, energies, accepted = CpuBackend.evaluate, CpuBackend.advance, [], []
+    start_field, rises, overshoots = CpuBackend.start_field, [], []
+
+    def close_one_solve(*arguments):
+        if energies:
+            overshoots.extend(np.diff(energies))
+            rises.extend(np.diff([*accepted, energies[-1]]))
+        energies.clear()
+        accepted.clear()
+        start_field(*arguments)
 
     def recording_evaluate(backend):
         terms, torque = evaluate(backend)
@@ -108,9 +117,10 @@ def test_no_step_is_planned_from_a_point_above_the_last_accepted_one(monkeypatch
 
     monkeypatch.setattr(CpuBackend, "evaluate", recording_evaluate)
     monkeypatch.setattr(CpuBackend, "advance", recording_advance)
+    monkeypatch.setattr(CpuBackend, "start_field", close_one_solve)
     labels(polycrystal(grains=20, texture="fibre", cell_nm=1000), [50], precision="float64")
-    assert np.diff(energies).max() > 1e-6, "this case no longer tries an uphill step"
-    assert np.diff([*accepted, energies[-1]]).max() < 1e-13
+    assert max(overshoots) > 1e-6, "this case no longer tries an uphill step"
+    assert max(rises) < 1e-13
 
 
 def test_micrometre_cells_converge_at_every_default_field():

@@ -14,7 +14,17 @@ from polyhpc.solver.backends.gpu import GpuBackend
 from polyhpc.solver.batches import solve_in_batches
 from polyhpc.solver.problem import Problem
 from polyhpc.solver.settings import SolverSettings
-from tests.solver.cases import LARGE, REFERENCE, SMALL, case_name, polycrystal, ppm, reference
+from polyhpc.structure.formats import read_structure
+from tests.solver.cases import (
+    FAULTS,
+    LARGE,
+    REFERENCE,
+    SMALL,
+    case_name,
+    polycrystal,
+    ppm,
+    reference,
+)
 from tests.support import polyhpc
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -41,6 +51,21 @@ def test_reference_case(case, device):
     structure, settings = reference(case)
     [results] = solve([structure], device, settings, case["fields_kA_m"])
     assert ppm(results) == pytest.approx(case["lambda_eff_ppm"], rel=0.005)
+
+
+def test_it_descends_as_slowly_as_the_cpu_path(device):
+    twelves = [read_structure(FAULTS / f"twelve_{letter}.npz") for letter in "ab"]
+    found = [ppm(results)[0] for results in solve(twelves, device, fields=[200.0])]
+    assert found == pytest.approx([588.0, 685.7], abs=0.2)
+
+    single, free = [read_structure(FAULTS / "crystal.npz")], SolverSettings(boundary="free")
+    [results] = solve(single, device, free, [1000.0, 400.0, 0.0])
+    assert ppm(results) == pytest.approx([597.7, 669.4, 796.8], abs=0.2)
+
+
+def test_the_smallest_cells_converge(device):
+    [results] = solve([polycrystal(cell_nm=0.05)], device, fields=[1000.0])
+    assert results[0].converged
 
 
 def test_a_label_is_the_same_alone_or_in_any_batch(device):
