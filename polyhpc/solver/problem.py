@@ -48,7 +48,7 @@ class Problem:
 
     def curvature(self, applied: float) -> float:
         """A typical curvature of the energy in m at a field in Ms, for the preconditioner."""
-        return max(abs(applied) + _STIFFENING_SHARE * self.anisotropy, 0.01)
+        return abs(applied) + _STIFFENING_SHARE * self.anisotropy
 
     def least_curvature(self, applied: float) -> float:
         """The same for the softest motion, in which m turns as a whole."""

@@ -81,9 +81,12 @@ def test_shorter_steps_can_be_asked_for():
     assert short["lambda_eff"] == pytest.approx(usual["lambda_eff"], rel=1e-3)
 
 
-@pytest.mark.parametrize("field_kA_m", [-0.02, -0.001])
-def test_a_soft_magnet_turns_to_a_small_reversed_field(field_kA_m):
-    found = rows("crystal.npz", "--material", PERMALLOY, f"--fields=10,{field_kA_m}")
+@pytest.mark.parametrize(
+    ("method", "field_kA_m"), [("relax", -0.02), ("relax", -0.001), ("llg", -0.02)]
+)
+def test_a_soft_magnet_turns_to_a_small_reversed_field(method, field_kA_m):
+    flags = f"--fields=10,{field_kA_m}", f"--method={method}"
+    found = rows("crystal.npz", "--material", PERMALLOY, *flags)
     assert [row["mean_m"][0] for row in found] == pytest.approx([1, -1], abs=1e-4)
 
 
