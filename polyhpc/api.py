@@ -91,7 +91,8 @@ def predict(
     """λeff from a run's folder or from "terfenol-d", a row for each structure and field.
 
     `uncertainty` is the half-width of a 90% interval. It holds only where `outside`, the list of
-    ways in which a case is unlike the training data, is empty.
+    ways in which a case is unlike the training data, is empty. Where there is no interval,
+    `uncertainty` is NaN and `no_interval` says why.
     """
     from polyhpc.learn import predict as prediction
 

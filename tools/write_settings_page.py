@@ -28,8 +28,8 @@ one, takes dashes: `stress_mpa` is `--stress-mpa`. A name ends in its unit.
 | `Stiffness: Uniform` | `stiffness: uniform`; keys and choices match in any letter case |
 | `8e5`, `010` | 800000 and 10 |
 | `12:00:00`, `2026-01-31` | text |
-| `[1000,800]`, `[1000, 62.5]` | lists of two numbers |
-| `62,5`, `[62,5]`, `[1,000]` | an error: write a decimal point, or a space after the comma |
+| `[1000,50]`, `[1000, 62.5]`, `[62, 5]` | lists of two numbers |
+| `[1,000]`, `[62,5]`, `2,5` | a question: write a decimal point, or a space after the comma |
 | an unknown or repeated key | an error that names it |
 """
 

@@ -185,6 +185,8 @@ def differences(held: Physics, given: Physics) -> str:
     there, here = _flattened(held), _flattened(given)
     if there.get("source") != here.get("source"):
         there, here = ({"source": side.get("source", "simulated")} for side in (there, here))
+    elif (old := there.get("revision")) != (new := here.get("revision")):
+        return f"physics revision {old} there, {new} here: the two solvers give different labels"
     keys = sorted(key for key in there | here if there.get(key) != here.get(key))
     return "; ".join(f"{key}: {there.get(key)} there, {here.get(key)} here" for key in keys)
 

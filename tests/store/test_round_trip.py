@@ -24,6 +24,7 @@ from polyhpc.store.resume import Progress, resume
 from polyhpc.store.writer import Writer
 from polyhpc.structure.graph import grain_graph
 from tests.store.cases import FIELDS, PHYSICS, case, label, structure, write
+from tests.support import command
 
 VERSION_1 = Path(__file__).with_name("version-1")
 
@@ -201,6 +202,16 @@ def test_version_1_still_opens():
     assert [failure.reason for failure in store.failures] == ["out of memory"]
     with h5py.File(store.shards[0].path) as file:
         assert file.attrs["version"] == 1
+
+
+def test_labels_of_an_earlier_solver_never_join_new_ones(tmp_path):
+    old = shutil.copytree(VERSION_1, tmp_path / "old")
+    with pytest.raises(InputError, match="physics revision 1 there, 2 here"):
+        resume(old, PHYSICS)
+    assert len(open_store(old).labels) == 6
+
+    shutil.copytree(write(tmp_path / "new", [3, 4, 5]), old, dirs_exist_ok=True)
+    assert "physics revision" in command("train", old, "-o", tmp_path / "run", status=2).stderr
 
 
 def test_a_newer_version_is_refused(tmp_path, monkeypatch):

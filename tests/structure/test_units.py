@@ -7,6 +7,7 @@ import pytest
 
 from polyhpc.errors import InputError
 from polyhpc.store.identity import content_id
+from polyhpc.store.importers import measured
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.formats.vti import write_vti
 from tests.structure.writers import STRUCTURE, write_damask, write_dream3d
@@ -115,3 +116,13 @@ def test_inspect_prints_the_unit(code, line, unit, cell_nm, tmp_path):
     assert line in command("inspect", path).stdout
     [facts] = json_lines(command("inspect", path, "--json"))
     assert (facts["unit"], facts["cell_nm"]) == (unit, cell_nm)
+
+
+def test_a_store_that_knows_a_file_without_its_unit_does_not_take_it_twice(tmp_path, monkeypatch):
+    path, table = damask(tmp_path, (4e-9, 5e-9, 6e-9)), tmp_path / "labels.csv"
+    table.write_text(f"structure,field_kA_m,lambda_eff_ppm\n{path.name},400,512\n")
+    unitless = dataclasses.replace(read_structure(path), cell_nm=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(measured, "read_structure", lambda *_: unitless)
+        command("import", table, tmp_path / "store", "--cell-nm=4")
+    assert "(0 new)" in command("import", table, tmp_path / "store").stdout

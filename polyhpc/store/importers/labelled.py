@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from polyhpc.errors import InputError
 from polyhpc.store.folder import StoreFolder
 from polyhpc.store.identity import Physics, case_id
@@ -111,7 +113,8 @@ def _held(
             for field, old in held[structure.id].items()
             if values.get(field, old) != old
         ]
-        if structure.cell_nm and (cell := tuple(cells.loc[structure.id])) != structure.cell_nm:
+        cell = tuple(cells.loc[structure.id])
+        if structure.cell_nm and not np.allclose(cell, structure.cell_nm, rtol=1e-6, atol=0):
             clashes.append(f"cells of {cell} nm, not {structure.cell_nm}")
         if clashes:
             raise InputError(

@@ -1,5 +1,6 @@
 """A CSV file or workbook of measurements: a row for each structure file, field and λeff."""
 
+import dataclasses
 import os
 import zipfile
 from collections import defaultdict
@@ -9,10 +10,12 @@ from pathlib import Path
 from polyhpc.errors import InputError
 from polyhpc.limits import check_cases
 from polyhpc.store.folder import StoreFolder
+from polyhpc.store.identity import content_id
 from polyhpc.store.importers.delimited import read_delimited
 from polyhpc.store.importers.labelled import Imported, Label, add_to_store, curve
 from polyhpc.store.importers.table_labels import labels_in
 from polyhpc.store.importers.workbook import read_workbook
+from polyhpc.store.reader import Snapshot
 from polyhpc.store.records import StoredStructure
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.settings import ReadOptions
@@ -35,11 +38,15 @@ def import_measurements(
     StoreFolder(store).require_fit_for(PHYSICS)
     rows_of_file = _read_rows(table)
     check_cases(len(rows_of_file), table)
+    held = set(Snapshot(store).structures["structure_id"]) if StoreFolder(store).exists() else set()
     structures: dict[str, StoredStructure] = {}
     rows_of_structure: dict[str, list[Label]] = defaultdict(list)
     for name, rows in rows_of_file.items():
         path = _find(name, table, rows[0].where)
-        structure = StoredStructure.pack(read_structure(path, options), cell_nm)
+        read = read_structure(path, options)
+        # A store may know a DAMASK or DREAM.3D file by its numbers alone, without their unit.
+        unitless = content_id(dataclasses.replace(read, cell_nm=None))
+        structure = StoredStructure.pack(read, cell_nm, unitless if unitless in held else None)
         structures.setdefault(structure.id, structure)
         rows_of_structure[structure.id] += rows
     labelled = [(structures[key], curve(rows)) for key, rows in rows_of_structure.items()]

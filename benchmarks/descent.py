@@ -1,0 +1,63 @@
+"""Whether a label is that of a slow descent, over many generated structures of mixed texture.
+
+    python benchmarks/descent.py lists    the label at 200 kA/m alone, among 5 fields, and among 41
+    python benchmarks/descent.py steps    the default steps against steps a tenth as long
+
+Each prints how many labels differ by more than 0.5%, and the largest difference.
+"""
+
+import argparse
+
+import common  # noqa: F401 (one thread)
+
+# isort: split
+import numpy as np
+
+from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
+from polyhpc.solver.sweep import simulate
+from polyhpc.structure.generator import generate
+from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.settings import GeneratorSettings
+
+
+def labels(structure: Microstructure, fields_kA_m: list[float], **settings: float) -> np.ndarray:
+    results = simulate(structure, fields_kA_m, SolverSettings.parse(settings))
+    assert all(result.converged for result in results)
+    return np.array([result.lambda_eff for result in results])
+
+
+def between_lists(structure: Microstructure) -> dict[str, float]:
+    [alone] = labels(structure, [200])
+    lists = [*DEFAULT_FIELDS_KA_M], np.linspace(1000, 200, 41).tolist()
+    return {f"among {len(fields)}": labels(structure, fields)[-1] / alone - 1 for fields in lists}
+
+
+def between_steps(structure: Microstructure) -> dict[str, float]:
+    fields, short_step = [*DEFAULT_FIELDS_KA_M], SolverSettings().field_step / 10
+    ratios = labels(structure, fields) / labels(structure, fields, field_step=short_step)
+    return {f"at {field:g} kA/m": ratio - 1 for field, ratio in zip(fields, ratios, strict=True)}
+
+
+def main() -> None:
+    checks = {"lists": between_lists, "steps": between_steps}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=checks)
+    parser.add_argument("--count", type=int, default=400)
+    parser.add_argument("--grid", type=int, default=12)
+    parser.add_argument("--cell-nm", type=float, default=4)
+    parser.add_argument("--grains", default="6,60")
+    options = parser.parse_args()
+    chosen = {key: getattr(options, key) for key in ("grid", "cell_nm", "grains")}
+    recipe = GeneratorSettings.parse(chosen | {"texture": "mixed"})
+
+    rows = [checks[options.check](generate(recipe, 2026, i)) for i in range(options.count)]
+    for name in rows[0]:
+        differences = np.abs([row[name] for row in rows])
+        print(
+            f"{name}: {(differences > 0.005).sum()} of {options.count} differ by over 0.5%; "
+            f"the largest by {differences.max():.3%}"
+        )
+
+
+if __name__ == "__main__":
+    main()
