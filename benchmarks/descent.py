@@ -1,8 +1,9 @@
-"""Whether a label is that of a slow descent, over many generated structures of mixed texture.
+"""Whether a label is that of a slow descent, over many generated structures.
 
     python benchmarks/descent.py lists    the label at 200 kA/m alone, among 5 fields, and among 41
     python benchmarks/descent.py steps    the default steps against steps a tenth as long
 
+With --no-halving the steps are those of a grid of 64³ or more, which is too slow to try in numbers.
 Each prints how many labels differ by more than 0.5%, and the largest difference.
 """
 
@@ -13,6 +14,7 @@ import common  # noqa: F401 (one thread)
 # isort: split
 import numpy as np
 
+from polyhpc.solver import descent
 from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
 from polyhpc.solver.sweep import simulate
 from polyhpc.structure.generator import generate
@@ -46,9 +48,14 @@ def main() -> None:
     parser.add_argument("--grid", type=int, default=12)
     parser.add_argument("--cell-nm", type=float, default=4)
     parser.add_argument("--grains", default="6,60")
+    parser.add_argument("--texture", default="mixed")
+    parser.add_argument("--fibre-direction")
+    parser.add_argument("--no-halving", action="store_true")
     options = parser.parse_args()
-    chosen = {key: getattr(options, key) for key in ("grid", "cell_nm", "grains")}
-    recipe = GeneratorSettings.parse(chosen | {"texture": "mixed"})
+    keys = "grid", "cell_nm", "grains", "texture", "fibre_direction"
+    recipe = GeneratorSettings.parse({key: getattr(options, key) for key in keys})
+    if options.no_halving:
+        descent.LARGE_GRID_VOXELS = 0
 
     rows = [checks[options.check](generate(recipe, 2026, i)) for i in range(options.count)]
     for name in rows[0]:

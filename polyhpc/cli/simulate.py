@@ -59,7 +59,7 @@ def simulate(
     stress_mpa: Annotated[float | None, flag("Preload along x; compression < 0.", "0")] = None,
     field_direction: Annotated[str | None, flag("x,y,z of a positive field.", "1,0,0")] = None,
     field_order: Annotated[str | None, flag("descending, or given (a loop).", "descending")] = None,
-    field_step: Annotated[float | None, flag("relax: longest step, over the field.", "0.3")] = None,
+    field_step: Annotated[float | None, flag("relax: longest step / field.", "0.28")] = None,
     method: Annotated[str | None, flag("relax or llg.", "relax")] = None,
     device: Annotated[str | None, flag("cpu or cuda.", "cpu")] = None,
     precision: Annotated[str | None, flag("float32 or float64.", "float32")] = None,

@@ -44,7 +44,7 @@ class SolverSettings(Settings):
         "descending", description="Visit the fields from high to low, or as listed (a loop)."
     )
     field_step: float = Field(
-        0.3,
+        0.28,
         ge=0.001,
         le=0.3,
         description="For `relax`: the longest step of the descent, as a share of the field.",
