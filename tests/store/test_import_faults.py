@@ -149,6 +149,12 @@ def test_a_table_in_which_every_number_is_split(tmp_path):
     assert "line 2: is '512,5'" in refusal(with_column(tmp_path, "note", 5, 0))
 
 
+def test_a_split_number_is_found_in_a_note_between_the_columns(tmp_path):
+    text = "file,H,note,lambda_ppm\na.npz,400,2nd run,512\n"
+    assert "line 3: is '1,200'" in refusal(save_csv(tmp_path, f"{text}a.npz,1,200,760\n"))
+    assert imported(save_csv(tmp_path, f"{text}a.npz,800,,760\n")) == TWO_LABELS
+
+
 def test_a_split_number_in_an_earlier_column_moves_the_others(tmp_path):
     text = "file,T_C,H,lambda_ppm,note\na.npz,20,400,512,\na.npz,20,5,800,760\n"
     assert "line 3: " in refusal(save_csv(tmp_path, text))

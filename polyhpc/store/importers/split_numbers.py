@@ -1,6 +1,7 @@
 """Finding a number that its own comma has split over two cells, as in `800,1,105`."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 from polyhpc.errors import InputError
@@ -18,14 +19,34 @@ _TEXT_HEADING = re.compile(
 _NOT_GIVEN = ("", "-", "na", "n/a", "nan")
 
 
-def check_split_numbers(table: Table, last_needed: int) -> None:
-    """Refuse a row whose cells, up to the index `last_needed`, may have slid to the right.
+def check_split_numbers(table: Table, needed: Collection[int]) -> None:
+    """Refuse a row whose cells at the indices `needed` may have been split, or slid to the right.
 
     A split number pushes its row past the header's end, or else a number into a spare column.
     """
     _check_row_lengths(table)
+    if table.separator == ",":
+        _check_notes_between(table, needed)
+        _check_spare_columns(table, max(needed))
+
+
+def _check_notes_between(table: Table, needed: Collection[int]) -> None:
+    """A row that leaves out a note has room for the second half of the number before it."""
+    for place in range(max(needed)):
+        if (
+            place - 1 in needed
+            and place not in needed
+            and _TEXT_HEADING.search(table.heading(place))
+        ):
+            for row in table.rows:
+                pair = f"{row.cell(place - 1)},{row.cell(place)}"
+                if pair in _possible_numbers(row, place) and _has_bare_value(row, place):
+                    raise _one_or_two(table, row, pair)
+
+
+def _check_spare_columns(table: Table, last_needed: int) -> None:
     spare = range(last_needed + 1, table.width)
-    if table.separator != "," or not spare:
+    if not spare:
         return
     # A row that slides fills each column of numbers with a number, and shows in the next one.
     telltale = next((place for place in spare if not _is_for_numbers(table, place)), table.width)
@@ -42,11 +63,15 @@ def check_split_numbers(table: Table, last_needed: int) -> None:
             or (row.line in with_thousands and _size(row.cell(spare[0])) > max(99, 2 * usual_size))
             or any(map(_ZEROS_AFTER_COMMA.fullmatch, pairs[row.line]))
         ):
-            raise InputError(
-                f"{table.source}, line {row.line}: is '{_likeliest(pairs[row.line])}' one number "
-                "or two? Write decimals with a point, and no thousands separator. If the row is "
-                "right, put a space after its commas, or save the table as .xlsx."
-            )
+            raise _one_or_two(table, row, _likeliest(pairs[row.line]))
+
+
+def _one_or_two(table: Table, row: Row, pair: str) -> InputError:
+    return InputError(
+        f"{table.source}, line {row.line}: is '{pair}' one number or two? Write decimals with a "
+        "point, and no thousands separator. If the row is right, put a space after its commas, "
+        "or save the table as .xlsx."
+    )
 
 
 def _check_row_lengths(table: Table) -> None:

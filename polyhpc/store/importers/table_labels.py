@@ -31,7 +31,7 @@ _ALL_UNITS = {unit for unit in FIELD.units | LAMBDA_EFF.units if not unit[0].isd
 def labels_in(table: Table) -> list[tuple[str, Label]]:
     """Each row's structure file, as it is written, and its label."""
     name_at, field_at, lambda_at = places = [table.place(column) for column in COLUMNS]
-    check_split_numbers(table, max(places))
+    check_split_numbers(table, places)
     check_conditions(table, places)
     _check_no_column_of_units(table, places)
     if not table.rows:
