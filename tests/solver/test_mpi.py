@@ -10,7 +10,7 @@ import pytest
 from polyhpc.solver.settings import SolverSettings
 from polyhpc.solver.sweep import simulate
 from tests.slurm import slurm  # noqa: F401
-from tests.solver.cases import REFERENCE, polycrystal
+from tests.solver.cases import FAULTS, REFERENCE, polycrystal
 from tests.support import LOOPBACK, ROOT, json_lines, polyhpc
 
 CASES = [
@@ -99,3 +99,8 @@ def test_srun_shares_a_case_and_separate_worlds_are_caught(slurm):  # noqa: F811
     refusal = polyhpc(*arguments, launcher=(*srun, "--mpi=none"), status=2)
     assert refusal.stderr.count("separate worlds") == 1
     assert not refusal.stdout
+
+
+def test_ranks_descend_as_slowly_as_one_process():
+    done = polyhpc("simulate", FAULTS / "twelve_b.npz", "--json", launcher=mpiexec(2))
+    assert 1e6 * json_lines(done)[-1]["lambda_eff"] == pytest.approx(685.7, abs=0.2)
