@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polyhpc.learn.samples import Sample
+from polyhpc.solver.constants import reduced_constants
 from polyhpc.solver.settings import SolverSettings
+from polyhpc.solver.voxel import eigenstrain
 
 X_AXIS = (1.0, 0.0, 0.0)
 
@@ -51,11 +53,11 @@ def texture_moments(sample: Sample, direction: Sequence[float] = X_AXIS) -> Mome
 
 def saturated_strain(sample: Sample, physics: SolverSettings) -> float:
     """λeff, which is the strain along x, with every grain magnetised along the field."""
-    q = sample.orientations.as_matrix()
-    overlap = ((np.asarray(physics.field_direction) @ q) ** 2 * q[:, 0] ** 2).sum(axis=1)
-    stretch, shear = overlap - 1 / 3, physics.field_direction[0] ** 2 - overlap
-    strain = 1.5 * (physics.material.lambda100 * stretch + physics.material.lambda111 * shear)
-    return float(sample.volume_fraction @ strain)
+    orientations, no_slack = tuple(sample.orientations.as_quat().T), (0, 0, 0)
+    strain = eigenstrain(
+        physics.field_direction, no_slack, orientations, reduced_constants(physics)
+    )
+    return float(sample.volume_fraction @ strain[0])
 
 
 def is_along_x(direction: Sequence[float]) -> bool:
