@@ -12,7 +12,7 @@ dependencies:
   # Numerics. MKL exports FFTW's symbols and breaks mpi4py-fft, so the BLAS is OpenBLAS.
   - libblas * *openblas
   - numpy >=2.0
-  - scipy >=1.14
+  - scipy >=1.15
   - numba >=0.61
   - pyfftw >=0.15
   # MPI and time stepping

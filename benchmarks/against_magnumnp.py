@@ -28,10 +28,12 @@ import magnumnp
 import numpy as np
 import torch
 
-from polyhpc.solver.llg.options import LlgOptions
-from polyhpc.solver.material import Material, load_material
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.solver.sweep import distribute, ranks_of, simulate
+from polyhpc.core.case import Case
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.core.material import Material, load_material
+from polyhpc.core.numerics import Numerics
+from polyhpc.solver.backends.slab import Slab
+from polyhpc.solver.solve import ranks_of, solve
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
@@ -39,13 +41,12 @@ from polyhpc.structure.settings import GeneratorSettings
 
 TERFENOL = load_material("terfenol-d")
 RIGID = TERFENOL.model_copy(update={"lambda100": 0.0, "lambda111": 0.0})
-TORQUE_A_M = SolverSettings().torque_tolerance * TERFENOL.saturation_A_m
+TORQUE_A_M = Numerics().torque_tolerance * TERFENOL.saturation_A_m
 CELL_NM = 2
 
 
-def settings(material: Material, **more: object) -> SolverSettings:
-    common = {"material": material, "cell_nm": CELL_NM, "stiffness": "uniform"}
-    return SolverSettings.parse(common | more)
+def our_case(structure: Microstructure, material: Material, **keys: object) -> Case:
+    return Case.of(structure, material=material, cell_nm=CELL_NM, stiffness="uniform", **keys)
 
 
 def their_state(structure: Microstructure, material: Material) -> Any:
@@ -81,7 +82,7 @@ def their_terms(state: Any, field_kA_m: float, stray: Any = None) -> list[Any]:
 def evaluation() -> None:
     """Theirs has a prescribed strain. Ours also solves for elastic equilibrium, and the energy."""
     structure = read_structure(REFERENCE / "bench_random_64.npz")
-    slab = distribute(structure, settings(TERFENOL), ranks_of(None))
+    slab = Slab.of(our_case(structure, TERFENOL), ranks_of(None))
     m, gradient = slab.new_field(3), slab.new_field(3)
     slab.saturate(m, (0.8, 0.36, 0.48))
     ours = best_seconds(lambda: slab.evaluate(m, 0.75, gradient), 30)
@@ -102,8 +103,8 @@ def evaluation() -> None:
 def equilibrium() -> None:
     """The default sweep with no magnetostriction, to the same torque. Our time includes set-up."""
     structure = read_structure(REFERENCE / "bench_random_64.npz")
-    solve = partial(simulate, structure, DEFAULT_FIELDS_KA_M, settings(RIGID))
-    ours, results = best_seconds(solve, 3), solve()
+    sweep = partial(solve, our_case(structure, RIGID))
+    ours, results = best_seconds(sweep, 3), sweep()
     assert all(result.converged for result in results)
     print(
         f"polyhpc: {ours:.2f} s, {sum(result.evaluations for result in results)} evaluations, "
@@ -187,18 +188,18 @@ def dynamics() -> None:
     """Mean m(t) of a small polycrystal with no magnetostriction, let go from saturation."""
     structure = generate(GeneratorSettings.parse({"grid": 16, "grains": 8, "cell_nm": CELL_NM}))
     field_kA_m, damping, sample_ns, duration_ns = 20, 0.1, 0.02, 0.4
-    timed = partial(settings, RIGID, method="llg", damping=damping)
+    timed = partial(
+        our_case, structure, RIGID, fields_kA_m=[field_kA_m], method="llg", damping=damping
+    )
     tilted = []
-    simulate(
-        structure,
-        [field_kA_m],
+    solve(
         timed(duration_ns=1e-12),
-        observe=lambda _, slab, state: tilted.append(np.moveaxis(slab.grid(state), 0, -1).copy()),
+        observe=lambda _, voxels: tilted.append(np.moveaxis(voxels.m(), 0, -1).copy()),
     )
     with tempfile.TemporaryDirectory() as folder:
-        options = LlgOptions(time_series=Path(folder, "m.csv"), sample_ns=sample_ns)
-        simulate(structure, [field_kA_m], timed(duration_ns=duration_ns), llg=options)
-        ours = np.loadtxt(Path(folder, "m.csv"), delimiter=",", skiprows=1)[:, 2:5]
+        series = Path(folder, "m.csv")
+        solve(timed(duration_ns=duration_ns), time_series=series, sample_ns=sample_ns)
+        ours = np.loadtxt(series, delimiter=",", skiprows=1)[:, 2:5]
 
     magnumnp.constants.gamma = RIGID.gyromagnetic_rad_s_T * magnumnp.constants.mu_0
     print(f"mean m moves by up to {abs(ours - ours[0]).max():.3f} in {duration_ns} ns")

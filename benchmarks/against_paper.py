@@ -19,9 +19,10 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.progress import track
 
-from polyhpc.report.figures import MUTED, PPM, require_picture, save, styled
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.core.case import Case
+from polyhpc.core.display import PPM
+from polyhpc.report.figures import MUTED, require_picture, save, styled
+from polyhpc.solver.solve import solve
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.tessellation import tessellate
 
@@ -43,7 +44,7 @@ def rebuilt(folder: Path, cells: int, seed: int) -> tuple[Microstructure, float]
 def compare(folder: Path, number: int, cells: int) -> dict[object, float]:
     member = folder / f"structure-{number}"
     structure, misplaced = rebuilt(member, cells, seed=number)
-    results = simulate(structure, FIELDS_KA_M, SolverSettings(stiffness="uniform"))
+    results = solve(Case.of(structure, fields_kA_m=FIELDS_KA_M, stiffness="uniform"))
     labels = np.loadtxt(member / "property.txt")
     return {
         ("rebuilt", "misplaced"): misplaced,

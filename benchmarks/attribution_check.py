@@ -5,7 +5,7 @@
 In new 64³ structures, the tenth of the grains with the highest attribution from the orientation
 baseline are turned so that ⟨100⟩ lies along the field. That should lower the simulated λeff more
 than turning random grains of the same volume. Both ways of ranking are tried: by a grain's
-attribution, and by its attribution per unit of volume.
+attribution, and by its `excess`, which is that per unit of volume, less the mean.
 """
 
 import argparse
@@ -15,13 +15,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from polyhpc.learn.explain import explanations
+from polyhpc.core.case import Case, Conditions
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.explain.integrated_gradients import explanations
 from polyhpc.learn.models.geometry import cube_axis_on
-from polyhpc.learn.predictor import Predictor
-from polyhpc.learn.samples import Sample
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import ExplainSettings
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.solver.solve import solve
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.orientation import from_bunge, to_bunge
@@ -41,11 +41,12 @@ def of_equal_volume(chosen: NDArray, volume: NDArray, rng: np.random.Generator) 
 
 
 def solved_ppm(
-    structure: Microstructure, turned: NDArray | list[int], field: float, physics: SolverSettings
+    structure: Microstructure, turned: NDArray | list[int], field: float, physics: Conditions
 ) -> float:
     euler = structure.euler.copy()
-    euler[turned] = to_bunge(cube_axis_on(from_bunge(euler), physics.field_direction))[turned]
-    [result] = simulate(replace(structure, euler=euler), [field], physics)
+    euler[turned] = to_bunge(cube_axis_on(from_bunge(euler), physics.load.field_direction))[turned]
+    keys = physics.describe() | {"fields_kA_m": [field]}
+    [result] = solve(Case.of(replace(structure, euler=euler), **keys))
     if not result.converged:
         raise SystemExit(f"{structure.name} did not converge")
     return 1e6 * result.lambda_eff
@@ -60,7 +61,7 @@ def main() -> None:
     model, field = Predictor.load(arguments.run).model, arguments.field
     rng = np.random.default_rng(0)
 
-    wins = {"attribution": 0, "attribution per volume": 0}
+    wins = {"attribution": 0, "excess": 0}
     print("for each ranking: the fall of λeff in ppm, ranked / random, and the ratio of volumes")
     for index in range(arguments.structures):
         structure = generate(GeneratorSettings(texture="mixed"), 2, index)
@@ -69,7 +70,7 @@ def main() -> None:
         volume, attribution = explained.volume_fraction, explained.grain_attribution
         before = solved_ppm(structure, [], field, model.physics)
         line = f"{structure.texture:<10}{structure.grains:>4} grains{before:>7.0f} ppm"
-        for ranking, score in zip(wins, (attribution, attribution / volume), strict=True):
+        for ranking, score in zip(wins, (attribution, explained.excess), strict=True):
             top = np.argsort(-score)[: math.ceil(structure.grains / 10)]
             random = of_equal_volume(top, volume, rng)
             falls = [

@@ -14,25 +14,28 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from polyhpc.campaign.cases import solve_in_turn
-from polyhpc.campaign.cluster import ClusterSettings
-from polyhpc.campaign.config import Campaign
-from polyhpc.campaign.launch import carry_out
-from polyhpc.campaign.messages import Work
-from polyhpc.campaign.plan import Plan, case_ids_of, plan
-from polyhpc.campaign.sources import Source
-from polyhpc.store.records import Case
+from polyhpc.execution.cluster import ClusterSettings
+from polyhpc.execution.work import Work
+from polyhpc.store.records import SolvedCase
+from polyhpc.workflows.campaign.cases import Task, solve_in_turn
+from polyhpc.workflows.campaign.config import Campaign
+from polyhpc.workflows.campaign.launch import carry_out
+from polyhpc.workflows.campaign.plan import Plan, plan
+
+FIRST: dict[int, SolvedCase] = {}
 
 
-def copies(campaign: Campaign, sources: Iterator[Source]) -> Iterator[tuple[int, Case]]:
-    [(_, solved)] = solve_in_turn(campaign, iter([Source("first", 0)]))
-    for position, source in enumerate(sources):
-        name, [case_id] = source.name(campaign), case_ids_of(campaign, [source])
-        structure = dataclasses.replace(solved.structure, id=source.structure_id, name=name)
-        yield position, dataclasses.replace(solved, id=case_id, structure=structure)
+def copies(campaign: Campaign, tasks: Iterator[Task]) -> Iterator[tuple[int, SolvedCase]]:
+    for position, task in enumerate(tasks):
+        if not FIRST:
+            FIRST.update(solve_in_turn(campaign.structures, campaign.hardware, iter([task])))
+        solved, source = FIRST[0], task.source
+        structure = dataclasses.replace(solved.structure, id=source.structure_id, name=source.name)
+        yield position, dataclasses.replace(solved, id=task.id, structure=structure)
 
 
 class PlanOfCopies(Plan):
@@ -68,8 +71,8 @@ def main() -> None:
             }
             config = Path(folder, "campaign.yaml")
             config.write_text(json.dumps(settings))
-            with multiprocessing.get_context("spawn").Pool(1) as apart:
-                cpu_s, peak_mb = apart.apply(drive, [config])
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+                cpu_s, peak_mb = apart.submit(drive, config).result()
             print(
                 f"{cases:>7,} cases, {5 * cases:>7,} labels: driver {cpu_s:5.1f} s of CPU, "
                 f"{peak_mb:4.0f} MB; a launch with none left {resume_seconds(config):4.1f} s",

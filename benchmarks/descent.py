@@ -14,16 +14,18 @@ import common  # noqa: F401 (one thread)
 # isort: split
 import numpy as np
 
-from polyhpc.solver import descent
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.core.case import Case
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.core.numerics import Numerics
+from polyhpc.solver.methods.relax import descent
+from polyhpc.solver.solve import solve
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings
 
 
-def labels(structure: Microstructure, fields_kA_m: list[float], **settings: float) -> np.ndarray:
-    results = simulate(structure, fields_kA_m, SolverSettings.parse(settings))
+def labels(structure: Microstructure, fields_kA_m: list[float], **keys: float) -> np.ndarray:
+    results = solve(Case.of(structure, fields_kA_m=fields_kA_m, **keys))
     assert all(result.converged for result in results)
     return np.array([result.lambda_eff for result in results])
 
@@ -35,7 +37,7 @@ def between_lists(structure: Microstructure) -> dict[str, float]:
 
 
 def between_steps(structure: Microstructure) -> dict[str, float]:
-    fields, short_step = [*DEFAULT_FIELDS_KA_M], SolverSettings().field_step / 10
+    fields, short_step = [*DEFAULT_FIELDS_KA_M], Numerics().field_step / 10
     ratios = labels(structure, fields) / labels(structure, fields, field_step=short_step)
     return {f"at {field:g} kA/m": ratio - 1 for field, ratio in zip(fields, ratios, strict=True)}
 

@@ -13,16 +13,17 @@ from functools import partial
 import torch
 from common import REFERENCE, bench_cases, best_seconds
 
-from polyhpc.solver.batches import slots_that_fit, solve_in_batches
-from polyhpc.solver.problem import Problem
-from polyhpc.solver.relax import POINTS
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
+from polyhpc.core.case import Case
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.solver.backends.gpu import bytes_per_slot
+from polyhpc.solver.backends.torch_tools import slots_that_fit
+from polyhpc.solver.methods.relax.batches import solve_in_batches
+from polyhpc.solver.methods.relax.minimiser import POINTS
+from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings
-
-FIELDS = list(DEFAULT_FIELDS_KA_M)
 
 
 def least_bytes_per_iteration(problem: Problem) -> int:
@@ -49,14 +50,19 @@ def copy_bytes_per_second(device: torch.device) -> float:
 def measure(
     title: str, structures: list[Microstructure], stiffness: str, options: argparse.Namespace
 ) -> None:
-    settings = SolverSettings.parse({"cell_nm": 2, "stiffness": stiffness})
-    problem = Problem.of(structures[0], settings)
-    slots = min(len(structures), options.slots or slots_that_fit(problem, options.device))
-    solve = partial(solve_in_batches, settings=settings, device=options.device, slots=slots)
-    list(solve(structures[:slots], FIELDS[:2]))
+    case_of = partial(Case.of, cell_nm=2, stiffness=stiffness)
+    cases = [case_of(structure) for structure in structures]
+    problem = Problem(cases[0].outline)
+    slots = min(
+        len(structures),
+        options.slots or slots_that_fit(bytes_per_slot(problem), problem.voxels, options.device),
+    )
+    solve = partial(solve_in_batches, device=options.device, slots=slots)
+    short = [case_of(one, fields_kA_m=DEFAULT_FIELDS_KA_M[:2]) for one in structures[:slots]]
+    list(solve(short))
 
     started = time.perf_counter()
-    results = [result for _, sweep in solve(structures, FIELDS) for result in sweep]
+    results = [result for _, sweep in solve(cases) for result in sweep]
     seconds = time.perf_counter() - started
     evaluations = sum(result.evaluations for result in results)
     print(
@@ -69,7 +75,7 @@ def measure(
     )
     if options.profile:
         with torch.profiler.profile() as profile:
-            list(solve(structures[:slots], FIELDS[:2]))
+            list(solve(short))
         print(profile.key_averages().table("self_device_time_total", row_limit=30))
 
 

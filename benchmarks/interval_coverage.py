@@ -20,16 +20,18 @@ import common  # noqa: F401 (sets one thread)
 import numpy as np
 import pandas as pd
 
-from polyhpc.learn.conditions import require_same_conditions
-from polyhpc.learn.predictor import Predictor
-from polyhpc.learn.samples import read_samples
-from polyhpc.learn.scores import coverage, scores
-from polyhpc.learn.splits import orientation_hash
-from polyhpc.learn.train import train
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.core.case import Conditions
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.learn.data.samples import read_samples
+from polyhpc.learn.data.selection import like_model
+from polyhpc.learn.data.splits import orientation_hash
+from polyhpc.learn.evaluation.scores import coverage, scores
+from polyhpc.learn.prediction.predictor import Predictor
+from polyhpc.learn.task import Task
+from polyhpc.learn.training.train import train
+from polyhpc.solver.solve import solve
 from polyhpc.store.reader import open_store
-from polyhpc.store.records import Case
+from polyhpc.store.records import SolvedCase, StoredStructure
 from polyhpc.store.writer import Writer
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
@@ -41,25 +43,25 @@ NEW_FIELDS_KA_M = range(1000, 100, -100)
 
 def simulated(store: Path, seed: int, count: int, fields_kA_m: Sequence[float]) -> Path:
     """A store of the first `count` structures of a seed, with the default physics."""
-    physics = SolverSettings()
+    conditions = Conditions.parse({"fields_kA_m": list(fields_kA_m)})
     held = len(open_store(store).structures) if store.exists() else 0
-    with Writer(store, physics.physics()) as writer:
+    with Writer(store) as writer:
         for index in range(held, count):
             structure = generate(RECIPE, seed, index)
-            results = simulate(structure, fields_kA_m, physics)
-            writer.add(Case.simulated(structure, results, physics))
+            results = solve(conditions.on(structure))
+            writer.add(SolvedCase.of(StoredStructure.pack(structure), conditions, results))
     return store
 
 
 def checked(run: str | Path, store: Path) -> pd.DataFrame:
     """A row for each label of the store's new structures, with the run's prediction."""
-    predictor, snapshot = Predictor.load(run), open_store(store)
-    require_same_conditions(predictor.model.physics, snapshot, str(run))
+    predictor = Predictor.load(run)
+    snapshot = like_model(open_store(store), predictor.model.physics, Task(), str(run))
     samples = [
         s for s in read_samples(snapshot) if orientation_hash(s) not in predictor.known_structures
     ]
     table = predictor.predict(samples).rename(columns={"lambda_eff": "predicted"})
-    return table.assign(lambda_eff=np.hstack([sample.labels for sample in samples]))
+    return table.assign(label=np.hstack([sample.labels[:, 0] for sample in samples]))
 
 
 def figures(rows: pd.DataFrame) -> dict[str, float | None]:
@@ -71,7 +73,7 @@ def figures(rows: pd.DataFrame) -> dict[str, float | None]:
         "flagged": flagged.mean(),
         "inside, unflagged": coverage(rows[~flagged]),
         "half-width/ppm": 1e6 * rows["uncertainty"].mean(),
-        "MARE": scores(rows["predicted"], rows["lambda_eff"], "new")["new_mare"],
+        "MARE": scores(rows["predicted"], rows["label"], "new")["new_mare"],
     }
 
 

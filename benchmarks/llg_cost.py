@@ -4,29 +4,28 @@ python benchmarks/llg_cost.py [uniform|grain]
 """
 
 import sys
+from functools import partial
 
 from common import REFERENCE, fft_unit_seconds
 from solver_speed import peak_megabytes
 
 # isort: split
-from polyhpc.solver.memory import solve_bytes
-from polyhpc.solver.problem import Problem
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.core.case import Case
+from polyhpc.solver.solve import solve, solve_bytes
 from polyhpc.structure.formats import read_structure
 
 
 def main(stiffness: str = "uniform") -> None:
-    relax = SolverSettings.parse({"cell_nm": 2, "stiffness": stiffness})
-    llg = relax.model_copy(update={"method": "llg"})
+    case_of = partial(Case.of, cell_nm=2, stiffness=stiffness)
     structure = read_structure(REFERENCE / "bench_random_64.npz")
-    simulate(read_structure(REFERENCE / "crystal_110.npz"), [1500], llg)
+    llg, relax = (case_of(structure, fields_kA_m=[600], method=name) for name in ("llg", "relax"))
+    solve(case_of(read_structure(REFERENCE / "crystal_110.npz"), fields_kA_m=[1500], method="llg"))
 
     idle_mb = peak_megabytes()
-    [stepped] = simulate(structure, [600], llg)
+    [stepped] = solve(llg)
     per_voxel = 1e6 * (peak_megabytes() - idle_mb) / structure.grain_ids.size
-    allowed = solve_bytes(Problem.of(structure, llg)) / structure.grain_ids.size
-    [relaxed] = simulate(structure, [600], relax)
+    allowed = solve_bytes(llg.outline) / structure.grain_ids.size
+    [relaxed] = solve(relax)
     unit = fft_unit_seconds()
     for name, result in (("llg", stepped), ("relax", relaxed)):
         assert result.converged

@@ -14,12 +14,14 @@ import common  # noqa: F401 (sets one thread)
 import numpy as np
 import torch
 
-from polyhpc.learn.explain import BUDGET, integrate
-from polyhpc.learn.predictor import Predictor, encoded
-from polyhpc.learn.samples import Sample
+from polyhpc.core.case import Case
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.explain.integrated_gradients import BUDGET, integrate
+from polyhpc.learn.models.inference import encoded
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import ExplainSettings
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.solver.solve import solve
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings
@@ -50,7 +52,7 @@ def main() -> None:
     parser.add_argument("run", nargs="?", default="terfenol-d")
     parser.add_argument("--simulate", type=int, default=12, help="structures to time the solver on")
     arguments = parser.parse_args()
-    predictor, physics = Predictor.load(arguments.run), SolverSettings()
+    predictor = Predictor.load(arguments.run)
     recipe = GeneratorSettings(texture="mixed")
     structures = [generate(recipe, 2, index) for index in range(-(-POINTS // 5))]
 
@@ -64,9 +66,9 @@ def main() -> None:
         model_alone = seconds(
             lambda: [model(model.describe(batch)) for batch in tensors], repeats=9
         )
-    simulate(structures[0], [5000], physics)
+    solve(Case.of(structures[0], fields_kA_m=[5000]))
     solved = structures[: arguments.simulate]
-    solving = seconds(lambda: [simulate(one, DEFAULT_FIELDS_KA_M, physics) for one in solved])
+    solving = seconds(lambda: [solve(Case.of(one)) for one in solved])
     simulating = solving / (len(solved) * len(DEFAULT_FIELDS_KA_M)) * POINTS
     print(f"simulating {POINTS} points, scaled from {len(solved)} structures: {simulating:.0f} s")
     for source, time_s in {

@@ -19,15 +19,18 @@ from common import REFERENCE, bench_cases, best_seconds, fft_unit_seconds
 # isort: split
 import numpy as np
 
-from polyhpc.solver import launcher
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import distribute, ranks_of, simulate
+from polyhpc.core.case import Case
+from polyhpc.solver.backends import launcher
+from polyhpc.solver.backends.slab import Slab
+from polyhpc.solver.solve import ranks_of, solve
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.microstructure import Microstructure
 
 
-def settings(stiffness: str = "uniform") -> SolverSettings:
-    return SolverSettings.parse({"cell_nm": 2, "stiffness": stiffness})
+def case_of(
+    structure: Microstructure, fields_kA_m: list[float], stiffness: str = "uniform"
+) -> Case:
+    return Case.of(structure, fields_kA_m=fields_kA_m, cell_nm=2, stiffness=stiffness)
 
 
 def tiled(copies: int) -> Microstructure:
@@ -43,7 +46,7 @@ def both_sweeps(stiffness: str) -> tuple[float, int]:
     def sweep() -> None:
         evaluations.clear()
         for structure, case in cases:
-            results = simulate(structure, case["fields_kA_m"], settings(stiffness))
+            results = solve(case_of(structure, case["fields_kA_m"], stiffness))
             assert all(result.converged for result in results)
             evaluations.extend(result.evaluations for result in results)
 
@@ -61,15 +64,15 @@ def measure_one_size(copies: int) -> None:
     comm = launcher.world()
     ranks = ranks_of(comm)
     small = replace(one := tiled(1), grain_ids=np.zeros((8, 8, 8), np.int32), euler=one.euler[:1])
-    simulate(small, [1000], settings(), comm)
+    solve(case_of(small, [1000]), comm=comm)
     idle_mb = peak_megabytes()
 
-    structure = tiled(copies) if ranks.rank == 0 else None
-    solve_seconds = best_seconds(lambda: simulate(structure, [1000, 800], settings(), comm), 2)
+    case = case_of(tiled(copies), [1000, 800]) if ranks.rank == 0 else None
+    solve_seconds = best_seconds(lambda: solve(case, comm=comm), 2)
     figures = {"solve": solve_seconds, "peak": peak_megabytes()}
     figures["solver"] = figures["peak"] - idle_mb
 
-    slab = distribute(structure, settings(), ranks)
+    slab = Slab.of(case, ranks)
     state, gradient = slab.new_field(3), slab.new_field(3)
     slab.saturate(state, (1, 0, 0))
     figures["evaluation"] = best_seconds(lambda: slab.evaluate(state, 1, gradient), 40 // copies)

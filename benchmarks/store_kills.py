@@ -17,28 +17,32 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from polyhpc.core.hashing import digest
+from polyhpc.core.quantities import Result
 from polyhpc.store.compaction import compact
-from polyhpc.store.identity import case_id, digest
-from polyhpc.store.quantities import IMPORTED, label_table
+from polyhpc.store.conditions import StoredConditions
 from polyhpc.store.reader import Snapshot
-from polyhpc.store.records import Case, StoredStructure
+from polyhpc.store.records import SolvedCase, StoredStructure
 from polyhpc.store.writer import Writer
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
 
-PHYSICS = {"source": "made up"}
 FIELDS = (1000.0, 600.0, 200.0)
+CONDITIONS = StoredConditions.imported("made up", FIELDS)
 KILLS_A_STORE = 10
 TEMPLATE = StoredStructure.pack(generate(GeneratorSettings.parse({"grid": 8, "grains": 12})))
 
 
 def write(store: Path, reports: Path) -> None:
     start = len(Snapshot(store).done)
-    with Writer(store, PHYSICS) as writer, reports.open("ab", buffering=0) as report:
+    with Writer(store) as writer, reports.open("ab", buffering=0) as report:
         for number in itertools.count(start):
             structure = dataclasses.replace(TEMPLATE, id=digest(number), name=str(number))
-            labels = label_table(IMPORTED, [(field, number + field, True) for field in FIELDS])
-            case = Case(case_id(structure.id, FIELDS, PHYSICS), structure, IMPORTED, labels)
+            results = [
+                Result({"field_kA_m": field, "lambda_eff": number + field, "converged": True})
+                for field in FIELDS
+            ]
+            case = SolvedCase.of(structure, CONDITIONS, results)
             writer.add(case)
             writer.flush()
             report.write(f"{case.id}\n".encode())
@@ -63,7 +67,7 @@ def check(store: Path, reports: Path) -> None:
 
 def kill_repeatedly(folder: Path, kills: int, rng: random.Random) -> dict[str, int]:
     store, reports = folder / "store", folder / "reports"
-    Writer(store, PHYSICS)
+    Writer(store)
     reports.touch()
 
     def start(job: Callable[[Path, Path], None]) -> multiprocessing.process.BaseProcess:

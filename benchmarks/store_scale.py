@@ -1,86 +1,110 @@
-"""Time `status`, planning a resume and `export` on a store of 100,000 labels.
+"""Time `status`, resuming and `export` on the store of a finished campaign of 100,000 cases.
+
+    python benchmarks/store_scale.py [--grid 8 --grains 10,30] [--preloads 1000] [--folder FOLDER]
 
 The cases are of real size: a few generated structures under many ids, with made-up labels. The
-last ones are published one to a shard, as a slow campaign publishes them.
+last ones are published one to a shard, as a slow campaign publishes them. Each time is that of the
+whole command, with its start-up.
 """
 
 import argparse
 import dataclasses
+import itertools
+import json
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M as FIELDS
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.store.identity import case_id, case_ids, digest
-from polyhpc.store.quantities import SIMULATED, label_table
-from polyhpc.store.records import Case, StoredStructure
-from polyhpc.store.resume import resume
-from polyhpc.store.status import status
+from polyhpc.core.case import Case
+from polyhpc.solver.solve import solve
+from polyhpc.store.records import SolvedCase, StoredStructure, label_table
 from polyhpc.store.writer import Writer
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.workflows.campaign.config import Campaign
+from polyhpc.workflows.campaign.shares import EVERY_CASE
+from polyhpc.workflows.campaign.sources import survey
 
-PHYSICS = SolverSettings().physics()
 TEMPLATES = 20
 
 
-def fill(store: Path, cases: int, grid: int, singly: int) -> None:
-    settings = GeneratorSettings.parse({"grid": grid, "texture": "mixed"})
-    templates = [StoredStructure.pack(generate(settings, index=i)) for i in range(TEMPLATES)]
-    rng = np.random.default_rng(1)
-    with Writer(store, PHYSICS) as writer:
-        for number in range(cases):
-            template = templates[number % TEMPLATES]
-            structure = dataclasses.replace(template, id=digest(number), name=f"s-{number}")
-            rows = [(h, rng.random(), True, *rng.random(len(SIMULATED) - 3)) for h in FIELDS]
-            labels = label_table(SIMULATED, rows)
-            grain_lambda = rng.random((len(FIELDS), structure.graph.grains))
-            case = case_id(structure.id, FIELDS, PHYSICS)
-            writer.add(Case(case, structure, SIMULATED, labels, grain_lambda))
-            if cases - number <= singly:
-                writer.flush()
+def write_campaign(config: Path, cases: int, grid: int, grains: str, preloads: int) -> None:
+    series = {"count": cases // preloads, "grid": grid, "grains": grains, "texture": "mixed"}
+    keys = {"store": str(config.with_name("store")), "structures": {"generate": series}}
+    if preloads > 1:
+        stresses_mpa = np.linspace(0, -50, preloads).tolist()
+        keys |= {"solver": {"boundary": "free"}, "sweep": {"stress_mpa": stresses_mpa}}
+    config.parent.mkdir(parents=True, exist_ok=True)
+    config.write_text(json.dumps(keys))
 
 
-def plan(store: Path, cases: int) -> None:
-    wanted = case_ids(map(digest, range(cases + 1)), FIELDS, PHYSICS)
-    assert len(set(wanted) - resume(store, PHYSICS).done) == 1
+def fill(campaign: Campaign, singly: int) -> None:
+    sources = survey(campaign, EVERY_CASE)
+    templates = [StoredStructure.pack(one.load(campaign.structures)) for one in sources[:TEMPLATES]]
+    small = generate(GeneratorSettings.parse({"grid": 4, "grains": 5}))
+    quantities, solved = label_table(solve(Case.of(small)))
+    rng, left = np.random.default_rng(1), len(sources) * len(campaign.variants)
+    with Writer(campaign.store) as writer:
+        for source, template in zip(sources, itertools.cycle(templates)):
+            structure = dataclasses.replace(template, id=source.structure_id, name=source.name)
+            for variant in campaign.variants:
+                labels, stored = solved.copy(), variant.stored
+                for quantity in quantities[3:]:
+                    labels[quantity.name] = rng.random(len(labels))
+                grain_lambda = rng.random((len(labels), structure.graph.grains))
+                case = stored.case_id(structure.id, structure.cell_nm)
+                writer.add(SolvedCase(case, structure, stored, quantities, labels, grain_lambda))
+                if (left := left - 1) < singly:
+                    writer.flush()
 
 
-def command(*arguments: object) -> None:
-    words = [sys.executable, "-m", "polyhpc", *map(str, arguments)]
-    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+def cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
-def timed(name: str, work: Callable[[], object]) -> None:
-    start = time.perf_counter()
-    work()
-    print(f"{name:<44}{time.perf_counter() - start:7.2f} s", flush=True)
+def timed(*arguments: object) -> str:
+    """Run a command, print its times, and return its output."""
+    start, cpu_start = time.perf_counter(), cpu_seconds()
+    output = subprocess.check_output([sys.executable, "-m", "polyhpc", *map(str, arguments)])
+    wall, cpu = time.perf_counter() - start, cpu_seconds() - cpu_start
+    print(f"{arguments[0]:<16}{wall:7.2f} s,{cpu:7.2f} s of CPU", flush=True)
+    return output.decode()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--labels", type=int, default=100_000)
+    parser.add_argument("--cases", type=int, default=100_000)
     parser.add_argument("--grid", type=int, default=64)
+    parser.add_argument("--grains", default="12,297")
+    parser.add_argument("--preloads", type=int, default=1, help="a sweep with this many groups")
     parser.add_argument("--singly", type=int, default=500, help="cases published one to a shard")
-    parser.add_argument("--store", type=Path, help="keep the store here, and reuse it")
+    parser.add_argument("--folder", type=Path, help="keep the campaign and store here, for reuse")
     arguments = parser.parse_args()
-    cases = arguments.labels // len(FIELDS)
     with tempfile.TemporaryDirectory() as scratch:
-        store = arguments.store or Path(scratch, "store")
-        if not store.exists():
-            timed("writing", lambda: fill(store, cases, arguments.grid, arguments.singly))
-        facts = status(store)
-        print(f"{facts['labels']} labels, {facts['shards']} shards, {facts['bytes'] / 1e6:.0f} MB")
-        timed("polyhpc status, with start-up", lambda: command("status", store))
-        timed("case ids and the set of missing cases", lambda: plan(store, cases))
-        timed("polyhpc verify", lambda: command("verify", store))
-        timed("polyhpc export", lambda: command("export", store, "-o", Path(scratch, "all.csv")))
+        config = (arguments.folder or Path(scratch)).absolute() / "campaign.yaml"
+        if not config.exists():
+            write_campaign(
+                config, arguments.cases, arguments.grid, arguments.grains, arguments.preloads
+            )
+        campaign = Campaign.from_yaml(config)
+        if not campaign.store.exists():
+            fill(campaign, arguments.singly)
+        facts = json.loads(timed("status", campaign.store, "--json"))
+        if facts["cases"] < len(survey(campaign, EVERY_CASE)) * len(campaign.variants):
+            raise SystemExit(f"{campaign.store} was not filled to the end; delete it.")
+        assert json.loads(timed("launch-campaign", config, "--json"))["solved"] == 0
+        timed("verify", campaign.store)
+        timed("export", campaign.store, "-o", Path(scratch, "all.csv"))
+        print(
+            f"{facts['labels']} labels, {len(facts['groups'])} groups, {facts['shards']} shards, "
+            f"{facts['bytes'] / 1e6:.0f} MB"
+        )
 
 
 if __name__ == "__main__":

@@ -17,15 +17,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from polyhpc.learn.checkpoint import FitState
-from polyhpc.learn.descriptions import Descriptions
-from polyhpc.learn.fit import fit
-from polyhpc.learn.graphs import Graphs
-from polyhpc.learn.predictor import MODELS
-from polyhpc.learn.ranks import Ranks, alone
-from polyhpc.learn.samples import Sample
-from polyhpc.learn.settings import TrainSettings
-from polyhpc.solver.settings import SolverSettings
+from polyhpc.core.case import Conditions
+from polyhpc.learn.data.graphs import Graphs
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.models.choice import new_model
+from polyhpc.learn.process_group import ProcessGroup, alone
+from polyhpc.learn.settings import MODEL_DEFAULTS, TrainSettings
+from polyhpc.learn.training.checkpoint import FitState
+from polyhpc.learn.training.descriptions import Descriptions
+from polyhpc.learn.training.fit import fit
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings
@@ -36,12 +36,14 @@ CNN_CHANNELS = {"small": (8, 16), "medium": (16, 32, 64), "large": (32, 64, 128,
 CNN_BATCH = {"cpu": 1, "cuda": 8}
 
 
-def graph_seconds(name: str, structure: Microstructure, count: int, ranks: Ranks) -> float:
+def graph_seconds(name: str, structure: Microstructure, count: int, ranks: ProcessGroup) -> float:
     settings = TrainSettings.parse(
         {"model": name, "epochs": EPOCHS, "max_grains": structure.grains}
     )
-    model = MODELS[name](settings.architecture(), SolverSettings()).to(ranks.device)
-    sample = replace(Sample.unlabelled(structure, FIELDS_KA_M), labels=1e-6 * np.array(FIELDS_KA_M))
+    model = new_model(settings.architecture(), Conditions.parse({})).to(ranks.device)
+    sample = replace(
+        Sample.unlabelled(structure, FIELDS_KA_M), labels=1e-6 * np.c_[list(FIELDS_KA_M)]
+    )
     items = Descriptions(model, [sample]).items([sample])
     model.set_scales(Graphs.join(items))
     epochs = list(fit(model, items * count, items[:1], settings, FitState(), ranks))
@@ -49,7 +51,7 @@ def graph_seconds(name: str, structure: Microstructure, count: int, ranks: Ranks
 
 
 def cnn_seconds(
-    channels: tuple[int, ...], structure: Microstructure, count: int, ranks: Ranks
+    channels: tuple[int, ...], structure: Microstructure, count: int, ranks: ProcessGroup
 ) -> float:
     """3×3×3 convolutions of the voxels' angles, each followed by pooling, then two dense layers."""
     layers: list[nn.Module] = []
@@ -86,16 +88,18 @@ def main() -> None:
     arguments = parser.parse_args()
     ranks, count = alone(arguments.device), arguments.structures
 
-    print_row("voxels", *MODELS, *(f"{name} CNN" for name in CNN_CHANNELS))
+    print_row("voxels", *MODEL_DEFAULTS, *(f"{name} CNN" for name in CNN_CHANNELS))
     for grid in arguments.grids.split(","):
         structure = generate(GeneratorSettings.parse({"grid": grid, "grains": 300}))
-        graphs = [graph_seconds(name, structure, count, ranks) for name in MODELS]
+        graphs = [graph_seconds(name, structure, count, ranks) for name in MODEL_DEFAULTS]
         cnns = [cnn_seconds(widths, structure, count, ranks) for widths in CNN_CHANNELS.values()]
         print_row(f"{grid}³", *graphs, *cnns)
-    print_row("grains", *MODELS)
+    print_row("grains", *MODEL_DEFAULTS)
     for grains in arguments.grains.split(","):
         structure = generate(GeneratorSettings.parse({"grains": grains}))
-        print_row(grains, *(graph_seconds(name, structure, count, ranks) for name in MODELS))
+        print_row(
+            grains, *(graph_seconds(name, structure, count, ranks) for name in MODEL_DEFAULTS)
+        )
 
 
 if __name__ == "__main__":

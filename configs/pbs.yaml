@@ -17,5 +17,6 @@ cluster:
   # queue: workq
   # account: my-project
   # resource_spec: "nodes=1:ppn=16,mem=16gb"  # Torque; PBS Pro's select= is made for you
+  # job_extra_directives: ["-pe openmp 16"]   # SGE, if its parallel environment is not smp
   # job_script_prologue: ["module purge"]
   # interface: ib0

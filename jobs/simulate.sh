@@ -17,7 +17,7 @@
 set -euo pipefail
 # Slurm runs a copy of this script, so look for the checkout here, and then around the original.
 home=${POLYHPC_HOME:-${SLURM_SUBMIT_DIR:?submit this script with sbatch}}
-[[ -d $home/polyhpc/campaign ]] || home=$(squeue -hj "$SLURM_JOB_ID" -o %o | sed -n '1s|/jobs/[^/]*\.sh.*||p')
+[[ -f $home/jobs/environment.sh ]] || home=$(squeue -hj "$SLURM_JOB_ID" -o %o | sed -n '1s|/jobs/[^/]*\.sh.*||p')
 source "$home/jobs/environment.sh"
 
 if [[ ${1:--} == -* ]]; then

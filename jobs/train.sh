@@ -11,7 +11,7 @@
 #SBATCH --time=04:00:00
 set -euo pipefail
 home=${POLYHPC_HOME:-${SLURM_SUBMIT_DIR:?submit this script with sbatch}}
-[[ -d $home/polyhpc/campaign ]] || home=$(squeue -hj "$SLURM_JOB_ID" -o %o | sed -n '1s|/jobs/[^/]*\.sh.*||p')
+[[ -f $home/jobs/environment.sh ]] || home=$(squeue -hj "$SLURM_JOB_ID" -o %o | sed -n '1s|/jobs/[^/]*\.sh.*||p')
 source "$home/jobs/environment.sh"
 
 srun --kill-on-bad-exit "${RUN[@]}" \

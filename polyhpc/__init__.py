@@ -6,7 +6,18 @@ The functions listed here are those of `polyhpc.api`, which loads on first use.
 import importlib
 
 __version__ = "0.1.0"
-__all__ = ["generate", "load", "open_store", "predict", "pyg_dataset", "save", "simulate"]
+__all__ = [
+    "datasheet",
+    "design",
+    "generate",
+    "load",
+    "open_store",
+    "predict",
+    "pyg_dataset",
+    "save",
+    "simulate",
+    "stiffness",
+]
 
 
 def __getattr__(name: str) -> object:

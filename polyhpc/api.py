@@ -13,21 +13,39 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from polyhpc.core.case import CONDITION_MODELS, Request, VoxelSize
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.core.material import Materials
+from polyhpc.core.numerics import Hardware
+from polyhpc.core.settings import parse_together, plain_key
 from polyhpc.errors import InputError
-from polyhpc.files import require_writable
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.store.quantities import SIMULATED, label_table, simulated_row
 from polyhpc.store.reader import open_store
+from polyhpc.store.records import label_table
 from polyhpc.structure import generator
-from polyhpc.structure.formats import read_structure
-from polyhpc.structure.formats.npz import write_npz
+from polyhpc.structure.formats import read_structure, read_to_solve
+from polyhpc.structure.formats.npz import require_npz, write_npz
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings, ReadOptions
+from polyhpc.workflows.datasheet_settings import DatasheetSettings
 
 if TYPE_CHECKING:
     from torch_geometric.data import InMemoryDataset
 
-__all__ = ["generate", "load", "open_store", "predict", "pyg_dataset", "save", "simulate"]
+    from polyhpc.workflows.design import Design
+    from polyhpc.workflows.stiffness import Stiffness
+
+__all__ = [
+    "datasheet",
+    "design",
+    "generate",
+    "load",
+    "open_store",
+    "predict",
+    "pyg_dataset",
+    "save",
+    "simulate",
+    "stiffness",
+]
 
 Structure = Microstructure | str | Path
 """A structure, or the path of its file."""
@@ -39,17 +57,14 @@ def generate(seed: int = 1, index: int = 0, **settings: Any) -> Microstructure:
 
 
 def load(path: str | Path, **options: Any) -> Microstructure:
-    """Read a .npz, .dream3d, .vti or .tesr file: `load("scan.dream3d", fill_unassigned=True)`."""
+    """Read a structure file or an EBSD map: `load("scan.dream3d", fill_unassigned=True)`."""
     return read_structure(path, ReadOptions.parse(options))
 
 
 def save(structure: Microstructure, path: str | Path) -> None:
     """Write a .npz file, which every command reads."""
-    path = Path(path)
-    if path.suffix.casefold() != ".npz":
-        raise InputError(f"{path}: structures are saved as .npz files; end the name so.")
-    require_writable(path)
-    write_npz(path, structure)
+    require_npz(Path(path))
+    write_npz(Path(path), structure)
 
 
 def simulate(
@@ -60,52 +75,135 @@ def simulate(
     There is a row for each field in visiting order, with the columns of a store's labels and
     `grain_lambda`. A field that did not converge is marked in `converged`, and gives a warning.
     """
-    from polyhpc.solver import sweep
+    from polyhpc.solver.solve import solve
 
-    solver, structure = SolverSettings.parse(settings), _loaded(structure)
-    if solver.ranks > 1:
+    of_hardware = [key for key in settings if plain_key(key) in Hardware.model_fields]
+    hardware = Hardware.parse({key: settings.pop(key) for key in of_hardware})
+    if hardware.ranks > 1:
         raise InputError("ranks: for MPI, run `mpiexec -n N polyhpc simulate` or a campaign.")
-    results = sweep.simulate(structure, _fields(fields_kA_m), solver)
+    size, *values = parse_together(
+        settings | {"fields_kA_m": _numbers(fields_kA_m, "fields_kA_m")},
+        VoxelSize,
+        *CONDITION_MODELS,
+    )
+    request = Request(*values)
+    if request.numerics.method == "stiffness":
+        raise InputError("method: stiffness has no fields; call polyhpc.stiffness.")
+    structure = _loaded(structure, request.materials)
+    case = request.on(structure, size)
+    if caution := case.conditions.caution:
+        warnings.warn(caution, RuntimeWarning, stacklevel=2)
+    results = solve(case, hardware.device)
     if unconverged := [result.field_kA_m for result in results if not result.converged]:
         message = f"{structure.name} did not converge at {unconverged} kA/m; raise max_evaluations."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    table = pd.DataFrame(label_table(SIMULATED, [simulated_row(result) for result in results]))
+    table = pd.DataFrame(label_table(results)[1])
     table.insert(0, "structure", structure.name)
     table["grain_lambda"] = [result.grain_lambda for result in results]
-    return table
+    return table.assign(**case.conditions.summary())
 
 
-def pyg_dataset(store: str | Path) -> "InMemoryDataset":
-    """A PyTorch Geometric `Data` for each structure of a store, with its converged labels."""
-    from polyhpc.learn import dataset
+def datasheet(
+    structure: Structure,
+    fields_kA_m: ArrayLike | None = None,
+    stress_mpa: ArrayLike | None = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """An actuator's curves: `datasheet(rod, "0:200:41", [-7, -14], material="terfenol-d")`.
 
-    return dataset.pyg_dataset(store)
+    There is a row for each preload and field, with `stroke` as a strain, `flux_density_T`,
+    `d33_nm_A`, `permeability`, `youngs_gpa` and `k33`. By default both lists suit the material.
+    """
+    from polyhpc.workflows import datasheet as workflow
+
+    chosen = parse_together(
+        _working_points(fields_kA_m, stress_mpa) | settings, DatasheetSettings, Materials, VoxelSize
+    )
+    sheet = workflow.datasheet(_loaded(structure, chosen[1]), *chosen)
+    assert sheet
+    for caution in sheet.cautions:
+        warnings.warn(caution, RuntimeWarning, stacklevel=2)
+    return sheet.table
+
+
+def stiffness(structure: Structure, **settings: Any) -> "Stiffness":
+    """The effective elastic constants: `stiffness(rod, material="iron").stiffness_gpa`.
+
+    That, `voigt_gpa` and `reuss_gpa` are [6, 6], in the order xx, yy, zz, yz, xz, xy.
+    """
+    from polyhpc.workflows import stiffness as workflow
+
+    materials, size = parse_together(settings, Materials, VoxelSize)
+    found = workflow.stiffness(_loaded(structure, materials), materials, size)
+    assert found
+    if not found.converged:
+        warnings.warn(f"{found.structure} did not converge.", RuntimeWarning, stacklevel=2)
+    return found
+
+
+def pyg_dataset(store: str | Path, where: Iterable[str] | str = ()) -> "InMemoryDataset":
+    """A PyTorch Geometric `Data` for each structure of a store, with its converged labels.
+
+    `where` selects labels, as in `"stress_mpa=-7"`; those chosen must be of one kind.
+    """
+    from polyhpc.learn.data import dataset
+
+    return dataset.pyg_dataset(store, where)
 
 
 def predict(
     run: str | Path,
     structures: Structure | Iterable[Structure],
-    fields_kA_m: ArrayLike = DEFAULT_FIELDS_KA_M,
+    fields_kA_m: ArrayLike | None = None,
     cell_nm: float | tuple[float, float, float] | None = None,
+    stress_mpa: ArrayLike | None = None,
+    **settings: Any,
 ) -> pd.DataFrame:
-    """λeff from a run's folder or from "terfenol-d", a row for each structure and field.
+    """What a model has learned: `predict("terfenol-d-bulk", rod, "0:200:41", stress_mpa=-7)`.
 
-    `uncertainty` is the half-width of a 90% interval. It holds only where `outside`, the list of
-    ways in which a case is unlike the training data, is empty. Where there is no interval,
-    `uncertainty` is NaN and `no_interval` says why.
+    `run` is a run's folder or a shipped model. There is a row for each structure, preload and
+    field. `NAME_uncertainty` is the half-width of a 90% interval, and `uncertainty` is λeff's. They
+    hold only where `outside`, the list of ways in which a case is unlike the training data, is
+    empty. Where a learned quantity has no interval, it is NaN and `no_interval` says why.
     """
-    from polyhpc.learn import predict as prediction
+    from polyhpc.learn.prediction import predict as prediction
 
     many = [structures] if isinstance(structures, Structure) else structures
-    return prediction.predict(run, map(_loaded, many), _fields(fields_kA_m), cell_nm)
+    keys = _working_points(fields_kA_m, stress_mpa) | settings
+    return prediction.predict(run, map(_loaded, many), cell_nm=cell_nm, **keys)
 
 
-def _loaded(structure: Structure) -> Microstructure:
-    return structure if isinstance(structure, Microstructure) else load(structure)
+def design(
+    run: str | Path,
+    fields_kA_m: ArrayLike | None = None,
+    stress_mpa: ArrayLike | None = None,
+    **settings: Any,
+) -> "Design":
+    """The best fibre texture: `design("terfenol-d-bulk", 50, -7, maximise="stroke")`.
+
+    The result has the winner's `structure`, its figures in `best`, and a table of `candidates`.
+    """
+    from polyhpc.workflows import design as workflow
+    from polyhpc.workflows.design_settings import DesignSettings
+
+    keys = _working_points(fields_kA_m, stress_mpa) | settings
+    return workflow.design(run, DesignSettings.parse(keys))
 
 
-def _fields(fields_kA_m: ArrayLike) -> list[float]:
+def _working_points(fields_kA_m: ArrayLike | None, stress_mpa: ArrayLike | None) -> dict[str, Any]:
+    lists = {"fields_kA_m": fields_kA_m, "stress_mpa": stress_mpa}
+    return {key: _numbers(values, key) for key, values in lists.items() if values is not None}
+
+
+def _loaded(structure: Structure, materials: Materials | None = None) -> Microstructure:
+    if isinstance(structure, Microstructure):
+        return structure
+    return read_to_solve(structure, ReadOptions(), materials) if materials else load(structure)
+
+
+def _numbers(given: ArrayLike, key: str) -> Any:
+    """A plain list from an array. Text such as "0:200:41" is left to the settings."""
     try:
-        return np.asarray(fields_kA_m, dtype=float).ravel().tolist()
-    except (TypeError, ValueError):
-        raise InputError(f"fields_kA_m: give numbers, not {fields_kA_m!r:.60}.") from None
+        return given if isinstance(given, str) else np.ravel(given).tolist()
+    except ValueError:
+        raise InputError(f"{key}: give numbers, not {given!r:.60}.") from None

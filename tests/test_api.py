@@ -35,7 +35,7 @@ def test_a_field_that_did_not_converge_gives_a_warning(structure):
     ("arguments", "cause"),
     [
         ({"stifness": "uniform"}, "did you mean 'stiffness'"),
-        ({"fields_kA_m": "high"}, "give numbers"),
+        ({"fields_kA_m": "high"}, "'high' is not a number"),
         ({"fields_kA_m": [8e5]}, "fields are in kA/m"),
         ({"ranks": 2}, "mpiexec"),
     ],

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import polyhpc as api
-from polyhpc.campaign.config import Campaign
 from polyhpc.store.resume import resume
+from polyhpc.workflows.campaign.config import Campaign
 from tests.support import LOOPBACK, ROOT, command, polyhpc
 
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -49,7 +49,7 @@ def test_it_leaves_the_campaign_of_configs_complete(demo):
     left = Campaign.from_yaml(demo[0] / "polyhpc-demo" / "demo.yaml")
     shipped, own = Campaign.from_yaml(ROOT / "configs" / "demo.yaml"), {"store", "cluster"}
     assert left.model_dump(exclude=own) == shipped.model_dump(exclude=own)
-    assert len(resume(left.store, left.solver.physics()).done) == 120
+    assert len(resume(left.store).done) == 120
 
 
 def test_it_overwrites_nothing_that_it_did_not_make(tmp_path):

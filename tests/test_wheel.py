@@ -35,7 +35,7 @@ def test_the_wheel_holds_every_file_of_the_package(source, wheel):
     files = {
         str(path.relative_to(source)) for path in source.glob("polyhpc/**/*") if path.is_file()
     }
-    assert "polyhpc/solver/materials/terfenol-d.yaml" in files
+    assert "polyhpc/core/materials/terfenol-d.yaml" in files
     assert files == {name for name in wheel.namelist() if name.startswith("polyhpc/")}
 
 

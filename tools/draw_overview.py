@@ -3,17 +3,16 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from PIL import Image
 
+from polyhpc.core.case import Case
+from polyhpc.core.quantities import Result
 from polyhpc.report.figures import save, styled
 from polyhpc.report.grains import draw_grains
 from polyhpc.report.solution import draw_curve, draw_magnetisation
 from polyhpc.report.triangle import direction_colours
-from polyhpc.solver.backends.slab import Slab
-from polyhpc.solver.result import FieldResult
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.solver.backends.voxel_fields import VoxelFields
+from polyhpc.solver.solve import solve
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
 
@@ -26,10 +25,11 @@ def main() -> None:
     structure = generate(GeneratorSettings.parse({"grains": 120}), seed=2)
     top_m = []
 
-    def keep_top_face(_: FieldResult, slab: Slab, state: NDArray | None) -> None:
-        top_m.append(slab.grid(state[:3])[..., -1].copy())
+    def keep_top_face(_: Result, voxels: VoxelFields | None) -> None:
+        assert voxels is not None
+        top_m.append(voxels.m()[..., -1].copy())
 
-    results = simulate(structure, FIELDS_KA_M, SolverSettings.parse({}), observe=keep_top_face)
+    results = solve(Case.of(structure, fields_kA_m=FIELDS_KA_M), observe=keep_top_face)
 
     figure = Figure(figsize=(11, 3.4))
     box, plane, curve = figure.subplots(

@@ -24,6 +24,8 @@ NODES=${NODES:-2}
 mkdir -p "$D"/{state,spool}; chmod 755 "$D"
 cat > "$D/slurm.conf" <<EOF
 ClusterName=test
+# MPICH names its shared memory by job id, so two of these clusters must not reuse one.
+FirstJobId=$(shuf -i 1-50000000 -n 1)
 SlurmctldHost=localhost(127.0.0.1)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root

@@ -1,17 +1,20 @@
 """Write docs/settings.md from the settings models. Run it after changing one; a test checks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from polyhpc.campaign.cluster import ClusterSettings, SchedulerOptions
-from polyhpc.campaign.config import Campaign, GeneratedSeries, Structures
-from polyhpc.learn.settings import ExplainSettings, TrainSettings
-from polyhpc.settings import Settings
-from polyhpc.solver.material import Material
-from polyhpc.solver.settings import SolverSettings
+from polyhpc.core.case import CONDITION_MODELS, VoxelSize
+from polyhpc.core.material import Material, Solid
+from polyhpc.core.numerics import Hardware
+from polyhpc.core.settings import Settings
+from polyhpc.execution.cluster import ClusterSettings, SchedulerOptions
+from polyhpc.learn.settings import ExplainSettings, PredictSettings, TrainSettings
+from polyhpc.workflows.campaign.config import Campaign, GeneratedSeries, Structures
+from polyhpc.workflows.datasheet_settings import DatasheetSettings
+from polyhpc.workflows.design_settings import DesignSettings
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
@@ -23,7 +26,7 @@ INTRODUCTION = """\
 A key has the same name in a YAML file and in the [Python API](python.md). Its flag, where it has
 one, takes dashes: `stress_mpa` is `--stress-mpa`. A name ends in its unit.
 
-| in a YAML file | is read as |
+| in YAML or a flag | is read as |
 |---|---|
 | `Stiffness: Uniform` | `stiffness: uniform`; keys and choices match in any letter case |
 | `8e5`, `010` | 800000 and 10 |
@@ -33,7 +36,7 @@ one, takes dashes: `stress_mpa` is `--stress-mpa`. A name ends in its unit.
 | an unknown or repeated key | an error that names it |
 """
 
-SECTIONS: list[tuple[str, str, type[Settings]]] = [
+SECTIONS: list[tuple[Any, ...]] = [
     ("Campaign", "The top level of the file that `launch-campaign` takes.", Campaign),
     (
         "Structures",
@@ -48,13 +51,20 @@ SECTIONS: list[tuple[str, str, type[Settings]]] = [
     ),
     (
         "Solver",
-        "A campaign's `solver`, and flags of `simulate` ([physics](physics.md)).",
-        SolverSettings,
+        "A campaign's `solver`, and flags of `simulate`: the voxel size, materials, load path and "
+        "numerics of a case ([physics](physics.md)), and its hardware.",
+        VoxelSize,
+        *CONDITION_MODELS,
+        Hardware,
     ),
     ("Material", "The file that `material` names.", Material),
+    ("Solid", "Or that of a solid which is not magnetic.", Solid),
+    ("Data sheet", "Flags of `datasheet` ([real rods](domains.md)).", DatasheetSettings),
     ("Cluster", "A campaign's `cluster` ([clusters](clusters.md)).", ClusterSettings),
     ("Scheduler", "A campaign's `cluster.scheduler_options`.", SchedulerOptions),
     ("Training", "The file that `train --config` takes ([learning](learning.md)).", TrainSettings),
+    ("Predicting", "Flags of `predict`.", PredictSettings),
+    ("Design", "Flags of `design` ([a better texture](design.md)).", DesignSettings),
     ("Explaining", "Flags of `explain`; `field_kA_m` is `--field`.", ExplainSettings),
 ]
 
@@ -70,20 +80,24 @@ _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusi
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for title, use, model in SECTIONS:
-        schemas, required = model.model_json_schema()["properties"], _required(model)
+    for title, use, *models in SECTIONS:
         lines += [
             f"## {title}\n",
             f"{use}\n",
             "| key | takes | default | meaning |",
             "|---|---|---|---|",
         ]
-        for name, field in model.model_fields.items():
-            meaning = (field.description or "").replace("|", r"\|")
-            default = _default(name, field, required)
-            lines.append(f"| `{name}` | {_values(schemas[name])} | {default} | {meaning} |")
+        lines += [row for model in models for row in _rows(model)]
         lines.append("")
     return "\n".join(lines)
+
+
+def _rows(model: type[Settings]) -> Iterator[str]:
+    schemas, required = model.model_json_schema()["properties"], _required(model)
+    for name, field in model.model_fields.items():
+        meaning = (field.description or "").replace("|", r"\|")
+        default = _default(name, field, required)
+        yield f"| `{name}` | {_values(schemas[name])} | {default} | {meaning} |"
 
 
 def _required(model: type[Settings]) -> set[str]:
@@ -97,7 +111,8 @@ def _required(model: type[Settings]) -> set[str]:
 
 def _values(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
-        return " or ".join(_values(one) for one in schema["anyOf"] if one.get("type") != "null")
+        each = (_values(one) for one in schema["anyOf"] if one.get("type") != "null")
+        return " or ".join(dict.fromkeys(each))
     if "enum" in schema:
         return ", ".join(f"`{choice}`" for choice in schema["enum"])
     if schema.get("format") == "path":

@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from polyhpc import __version__
-from polyhpc.cli import campaign, demo, learn, report, simulate, store, structure, studies
+from polyhpc.cli import (
+    campaign,
+    datasheet,
+    demo,
+    design,
+    learn,
+    predict,
+    report,
+    simulate,
+    stiffness,
+    store,
+    structure,
+    studies,
+)
 from polyhpc.errors import PolyhpcError
 
 app = typer.Typer(
@@ -15,7 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (demo, structure, simulate, campaign, store, learn, studies, report):
+_SOLVING = (demo, structure, simulate, datasheet, stiffness, campaign)
+for _module in (*_SOLVING, store, learn, predict, design, studies, report):
     app.add_typer(_module.commands)
 
 

@@ -10,8 +10,8 @@ from polyhpc.cli.common import Json, print_json
 from polyhpc.errors import InputError
 
 if TYPE_CHECKING:
-    from polyhpc.campaign.config import Campaign
-    from polyhpc.campaign.launch import Summary
+    from polyhpc.workflows.campaign.config import Campaign
+    from polyhpc.workflows.campaign.launch import Summary
 
 commands = typer.Typer()
 
@@ -38,14 +38,15 @@ def launch_campaign(
     json: Json = False,
 ) -> None:
     """Solve every case of a campaign that its store lacks, on this machine or a cluster."""
-    from polyhpc.campaign.config import Campaign
-    from polyhpc.campaign.launch import launch
-    from polyhpc.campaign.plan import EVERY_CASE, plan, slurm_share
-    from polyhpc.campaign.preview import preview
+    from polyhpc.workflows.campaign.config import Campaign
+    from polyhpc.workflows.campaign.launch import launch
+    from polyhpc.workflows.campaign.plan import plan
+    from polyhpc.workflows.campaign.preview import preview
+    from polyhpc.workflows.campaign.shares import EVERY_CASE, Share
 
     campaign, share = Campaign.from_yaml(config), EVERY_CASE
     if in_allocation:
-        campaign, share = _on_own_cores(campaign), slurm_share()
+        campaign, share = _on_own_cores(campaign), Share.from_slurm()
     if dry_run:
         shown = preview(plan(campaign, retry_failed, share, dry_run=True))
         print_json(asdict(shown)) if json else print("\n".join(shown.lines()))
@@ -57,9 +58,15 @@ def launch_campaign(
 
 
 def _on_own_cores(campaign: "Campaign") -> "Campaign":
-    from polyhpc.campaign.cluster import ClusterSettings, usable_cores
+    from polyhpc.core.srun import typed_in_srun_shell
+    from polyhpc.execution.cluster import ClusterSettings, usable_cores
 
-    if (ranks := campaign.solver.ranks) > usable_cores():
+    if typed_in_srun_shell():
+        raise InputError(
+            "--in-allocation: a shell from `srun --pty` is one process, and would solve only one "
+            "task's share; leave the flag out."
+        )
+    if (ranks := campaign.hardware.ranks) > usable_cores():
         raise InputError(
             f"solver.ranks: is {ranks}, and this task has {usable_cores()} CPUs; "
             f"submit with --cpus-per-task={ranks} or a multiple."

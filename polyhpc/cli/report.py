@@ -5,25 +5,31 @@ from typing import Annotated
 
 import typer
 
+from polyhpc.cli.common import Run
+
 commands = typer.Typer()
 
 
 @commands.command(epilog="Example: polyhpc report runs/model -o report.html")
 def report(
-    run: Annotated[str, typer.Argument(help="A folder that `train` wrote, or terfenol-d.")],
+    run: Run,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .html file to write.")],
     attributions: Annotated[
         Path | None,
         typer.Option(
             help="A file that `explain` wrote. By default RUN/attributions.h5; without that, "
-            "some test structures are explained."
+            "those that training saved."
         ),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(help="Give the figures of this quantity; may be repeated. By default a few."),
     ] = None,
 ) -> None:
     """Write one self-contained page on a model's errors and attributions."""
     from polyhpc.report.page import write_report
 
-    write_report(run, output, attributions)
+    write_report(run, output, attributions, target or ())
     print(output)
 
 

@@ -2,37 +2,36 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from polyhpc.cli.common import print_json
+from polyhpc.core.case import Conditions, summary_text
+from polyhpc.core.quantities import Result
 from polyhpc.errors import InputError
 from polyhpc.solver.backends.ranks import Array, Ranks
-from polyhpc.solver.result import FieldResult
-from polyhpc.solver.settings import SolverSettings
-
-if TYPE_CHECKING:
-    from polyhpc.solver.backends.slab import Slab
+from polyhpc.solver.backends.voxel_fields import VoxelFields
 
 
 @dataclass
 class Outputs:
     ranks: Ranks
-    fields: int
     as_json: bool
     save_fields: Path | None
     every_field: bool
     plot: Path | None
-    _results: list[FieldResult] = field(default_factory=list)
+    _results: list[Result] = field(default_factory=list)
+    _slice: tuple[float, Array, Array, tuple[float, ...]] | None = None
 
-    def check(self, settings: SolverSettings) -> None:
+    def check(self, device: str) -> None:
+        """Refuse, before the solve, what could not be written after it."""
         if self.every_field and not self.save_fields:
             raise InputError("--every-field numbers the files of --save-fields; give that too.")
-        if settings.device == "cuda" and (self.save_fields or self.plot):
+        if device == "cuda" and (self.save_fields or self.plot):
             raise InputError("--save-fields and --plot need the voxels; use --device cpu.")
         if self.save_fields:
-            from polyhpc.solver.paraview import require_fields_path
+            from polyhpc.solver.output.paraview import require_fields_path
 
             require_fields_path(self.save_fields)
         if self.plot:
@@ -40,45 +39,52 @@ class Outputs:
 
             require_picture(self.plot)
 
-    def observe(self, result: FieldResult, slab: "Slab", state: Array | None) -> None:
-        """Every rank calls this; see `sweep.Observer`."""
-        self.show(result)
+    def observe(self, conditions: Conditions, result: Result, voxels: VoxelFields | None) -> None:
+        """Every rank calls this; see `solver.solve`."""
+        summary = conditions.summary()
+        self._show(result, summary)
         position = len(self._results)
         self._results.append(result)
-        last = position == self.fields - 1
-        if state is None:
+        last = position == len(conditions.load.fields_kA_m) - 1
+        if voxels is None:
             return
         if (path := self.save_fields) and (last or self.every_field):
-            from polyhpc.solver.paraview import save_fields
+            from polyhpc.solver.output.paraview import save_fields
 
             if self.every_field:
                 path = path.with_stem(f"{path.stem}_{position:04d}")
-            save_fields(path, slab, state, result.field_kA_m)
-        if self.plot and last:
-            self._draw(self.plot, slab, state)
+            save_fields(path, voxels, result.field_kA_m)
+        path_kA_m = conditions.load.path_kA_m
+        # Without hysteresis there is nothing to see at zero field, where a descent may end.
+        has_memory = conditions.method.remembers != "nothing"
+        if self.plot and (last if has_memory else position == np.abs(path_kA_m).argmax()):
+            self._keep_slice(result.field_kA_m, voxels)
+        if self.plot and last and self._slice:
+            from polyhpc.report.solution import plot_solution
 
-    def show(self, result: FieldResult) -> None:
+            plot_solution(self.plot, self._results, *self._slice, summary_text(summary))
+
+    def _show(self, result: Result, summary: dict[str, Any]) -> None:
         if self.ranks.rank:
             return
         if self.as_json:
-            print_json(result.summary())
+            print_json({**result.values, **summary})
         else:
-            print(_line(result), flush=True)
+            print(_line(result, summary_text(summary)), flush=True)
 
-    def _draw(self, path: Path, slab: "Slab", state: Array) -> None:
-        middle = slab.problem.shape[2] // 2
-        m = self.ranks.gather(slab.grid(state[:3])[..., middle])
-        grains = self.ranks.gather(slab.grain_ids[..., middle])
+    def _keep_slice(self, field_kA_m: float, voxels: VoxelFields) -> None:
+        middle = voxels.shape[2] // 2
+        m = self.ranks.gather(voxels.m()[..., middle])
+        grains = self.ranks.gather(voxels.grain_ids[..., middle])
         if m:
-            from polyhpc.report.solution import plot_solution
-
             whole = np.concatenate(m, axis=1), np.concatenate(grains)
-            plot_solution(path, self._results, *whole, slab.problem.cell_nm)
+            self._slice = field_kA_m, *whole, voxels.cell_nm
 
 
-def _line(result: FieldResult) -> str:
+def _line(result: Result, conditions: str) -> str:
     return (
-        f"{result.field_kA_m:8g} kA/m   λeff {1e6 * result.lambda_eff:8.1f} ppm   "
-        f"{result.evaluations:5d} evaluations   {result.seconds:7.2f} s"
-        + ("" if result.converged else f"   NOT CONVERGED (torque {result.torque:.1e})")
+        f"{result.field_kA_m:8g} kA/m   λeff {1e6 * result.lambda_eff:z8.1f} ppm   "
+        f"{result.evaluations:5d} evaluations   {result.seconds:7.2f} s   "
+        f"polarisation {result.polarisation_T:z6.3f} T   {conditions}"
+        + ("" if result.converged else "   NOT CONVERGED")
     )

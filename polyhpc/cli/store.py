@@ -1,4 +1,4 @@
-"""`status`, `verify`, `compact`, `export` and `import`."""
+"""`status`, `verify`, `compact`, `export`, `import` and `remove`."""
 
 import sys
 from pathlib import Path
@@ -6,27 +6,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from polyhpc.cli.common import CellNm, Json, Store, given, print_json
-from polyhpc.cli.structure import (
-    DamaskMaterial,
-    FillUnassigned,
-    Phase,
-    TesrConvention,
-    read_options,
-)
+from polyhpc.cli.common import Json, Store, Where, print_json
+from polyhpc.cli.flags import READ_OPTIONS, VOXEL_SIZE, parsed, typed_keys, with_flags
 from polyhpc.errors import InputError, PolyhpcError
 
 if TYPE_CHECKING:
     from polyhpc.store.importers.labelled import Imported
+    from polyhpc.store.removal import Removal
 
 commands = typer.Typer()
 
-LISTED_FAILURES = 20
+MOST_LISTED = 20
+MOST_GROUPS = 100
 
 
 @commands.command(epilog="Example: polyhpc status runs/example")
 def status(store: Store, as_json: Json = False) -> None:
-    """Count a store's structures and labels, and list its failed cases."""
+    """Count a store's structures and labels, by their conditions, and list its failed cases."""
     from polyhpc.store.status import status
 
     facts = status(store)
@@ -69,58 +65,67 @@ def export(
     run_columns: Annotated[
         bool, typer.Option("--run-columns", help="Add torque, evaluations and seconds.")
     ] = False,
+    where: Where = None,
+    superseded: Annotated[
+        bool, typer.Option("--superseded", help="Add the labels that newer ones have replaced.")
+    ] = False,
 ) -> None:
     """Write a store's labels as CSV, a row a label."""
     from polyhpc.store.export import export
 
-    print(f"{output}: {export(store, output, run_columns)} labels")
+    print(f"{output}: {export(store, output, run_columns, where or (), superseded)} labels")
 
 
 @commands.command(
-    "import", epilog="Example: polyhpc import measurements.csv runs/measured --cell-nm 500"
+    "import",
+    cls=with_flags(VOXEL_SIZE, READ_OPTIONS),
+    epilog="Example: polyhpc import measurements.csv runs/measured --cell-nm 500",
 )
 def import_labels(
+    context: typer.Context,
     source: Annotated[
         Path,
         typer.Argument(
             metavar="TABLE_OR_FOLDER",
-            help="A CSV or .xlsx file with the columns structure (a file), field_kA_m and "
-            "lambda_eff, or a folder of structure-N/{feature,neighbor,property}.txt.",
+            help="A CSV or .xlsx file with the columns structure (a file), field_kA_m, "
+            "lambda_eff and, for a preload, stress_mpa; or a folder of "
+            "structure-N/{feature,neighbor,property}.txt.",
         ),
     ],
     store: Store,
     replace: Annotated[
         bool, typer.Option("--replace", help="Overwrite labels that the store has otherwise.")
     ] = False,
-    degrees: Annotated[
-        bool, typer.Option("--degrees", help="Angles in .txt, .npz or .dream3d files are degrees.")
-    ] = False,
-    cell_nm: CellNm = None,
-    phase: Phase = None,
-    fill_unassigned: FillUnassigned = False,
-    damask_material: DamaskMaterial = None,
-    tesr_convention: TesrConvention = None,
     as_json: Json = False,
 ) -> None:
     """Put your own measurements, or a data set in the layout of Dai et al., in a store."""
-    from polyhpc.solver.settings import SolverSettings
+    from polyhpc.core.case import VoxelSize
     from polyhpc.store.importers.graph_tables import import_graph_tables
     from polyhpc.store.importers.measured import import_measurements
+    from polyhpc.structure.settings import ReadOptions
 
-    options = read_options(phase, fill_unassigned, degrees, damask_material, tesr_convention)
-    cell = SolverSettings.parse(given(cell_nm=cell_nm)).cell_nm
+    options = parsed(context, ReadOptions)
+    cell = parsed(context, VoxelSize).edges_nm
     if not source.is_dir():
         imported = import_measurements(source, store, cell, options, replace)
-    elif any((cell, phase, fill_unassigned, damask_material, tesr_convention)):
+    elif typed_keys(context, VoxelSize, ReadOptions).keys() - {"degrees"}:
         raise InputError(f"{source}: graph tables have no voxels; drop the flags that need them.")
     else:
-        imported = import_graph_tables(source, store, degrees, replace)
+        imported = import_graph_tables(source, store, options.degrees, replace)
     _print_imported(imported, store, as_json)
 
 
 def _print_imported(imported: "Imported", store: Path, as_json: bool) -> None:
     for path in imported.set_aside:
         print(f"polyhpc: a damaged shard was set aside as {path}", file=sys.stderr)
+    for name in imported.superseded:
+        print(f"polyhpc: {name} has changed, so its earlier labels are superseded", file=sys.stderr)
+    for name in imported.namesakes:
+        print(
+            f"polyhpc: the store keeps another structure of the same name; if that is an earlier "
+            f"version of the file, run `polyhpc remove {store} --structure {name}`",
+            file=sys.stderr,
+        )
     if as_json:
         print_json(vars(imported) | {"set_aside": [str(path) for path in imported.set_aside]})
         return
@@ -131,36 +136,118 @@ def _print_imported(imported: "Imported", store: Path, as_json: bool) -> None:
         f"fields from {low_field:g} to {high_field:g} kA/m, "
         f"λeff from {1e6 * low:.1f} to {1e6 * high:.1f} ppm"
     )
+    if any(imported.stress_mpa):
+        print(f"preloads of {_abridged(imported.stress_mpa)} MPa, negative in compression")
+
+
+@commands.command(epilog="Example: polyhpc remove runs/example --structure rod-1 --yes")
+def remove(
+    store: Store,
+    structure: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this structure's cases; may be repeated."),
+    ] = None,
+    where: Where = None,
+    superseded: Annotated[
+        bool, typer.Option("--superseded", help="Only the labels that newer ones have replaced.")
+    ] = False,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Every record of a failed case, and no label.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove them. This cannot be undone.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Say which cases would be taken out of a store; with --yes, take them out."""
+    from polyhpc.store.removal import Removal
+
+    clauses = [*(where or ()), *(f"structure={name}" for name in structure or ())]
+    removal = Removal.choose(store, clauses, superseded, failed)
+    if as_json:
+        print_json(vars(removal) | {"store": str(store), "removed": yes})
+    else:
+        _print_removal(removal, yes)
+    if yes:
+        removal.carry_out()
+
+
+def _print_removal(removal: "Removal", yes: bool) -> None:
+    names = removal.structures
+    print(
+        f"{removal.store}: {'removing' if yes else 'would remove'} {removal.labels} labels, in "
+        f"{len(removal.cases)} cases of {len(names)} structures, and {len(removal.failures)} "
+        "records of failure"
+    )
+    for name in names[:MOST_LISTED]:
+        print(f"  {name}")
+    if len(names) > MOST_LISTED:
+        print(f"  and {len(names) - MOST_LISTED} more; --json lists them all")
+    if removal.partly_chosen:
+        print(
+            f"{removal.partly_chosen} cases stay, because a case goes whole and only some of their "
+            "labels were chosen."
+        )
+    if not yes and (removal.cases or removal.failures):
+        print("Nothing has been changed. To remove them, add --yes.")
+    sys.stdout.flush()
+
+
+def _abridged(numbers: list[float]) -> str:
+    words = [f"{number:g}" for number in numbers]
+    return ", ".join(words if len(words) <= 12 else [*words[:3], "…", *words[-3:]])
+
+
+def _print_groups(groups: list[dict[str, Any]]) -> None:
+    """A table of the main conditions, and of any others that tell the groups apart."""
+    from polyhpc.core.settings import shown
+    from polyhpc.store.conditions import MAIN_COLUMNS
+
+    # The method and the material's name stand for the keys that come with them.
+    kinds = [(one["method"], str(one["material"]).removesuffix(" (modified)")) for one in groups]
+    counts = ("structures", "labels")
+    others = [
+        key
+        for key in groups[0]
+        if key not in (*MAIN_COLUMNS, *counts, "fields_kA_m")
+        and len(set(zip(kinds, (group[key] for group in groups), strict=True))) > len(set(kinds))
+    ]
+    keys = [*MAIN_COLUMNS, *others, *counts]
+    rows = [["-" if group[key] is None else shown(group[key]) for key in keys] for group in groups]
+    widths = [max(map(len, column)) for column in zip(keys, *rows, strict=True)]
+    print()
+    for row in [keys, *rows[:MOST_GROUPS]]:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if len(rows) > MOST_GROUPS:
+        print(f"and {len(rows) - MOST_GROUPS} more groups; --json lists them all")
 
 
 def _print_status(facts: dict[str, Any]) -> None:
-    physics, fields = facts["physics"], [f"{field:g}" for field in facts["fields_kA_m"]]
-    if len(fields) > 12:
-        fields = [*fields[:3], "…", *fields[-3:]]
-    shown = ("source", "method", "stiffness", "boundary", "stress_mpa")
+    superseded = facts["superseded"]
     lines = {
         "store": facts["store"],
-        "physics": ", ".join(f"{key} {physics[key]}" for key in shown if physics.get(key)),
         "structures": facts["structures"],
         "grains": facts["grains"],
         "labels": facts["labels"],
-        "fields, kA/m": ", ".join(fields),
+        "fields, kA/m": _abridged(facts["fields_kA_m"]),
         "unconverged": facts["unconverged"],
+        "superseded": f"{superseded} (`polyhpc remove STORE --superseded`)" if superseded else "",
         "failed": facts["failed"],
         "shards": f"{facts['shards']} ({facts['bytes'] / 1e6:.1f} MB)",
     }
     for label, value in lines.items():
         if value != "":
             print(f"{label:<14}{value}")
+    if facts["groups"]:
+        _print_groups(facts["groups"])
     for path in facts["damaged"]:
         print(f"damaged: {path}")
     for path in facts["set_aside"]:
         print(f"set aside as damaged: {path}")
-    for failure in facts["failures"][:LISTED_FAILURES]:
+    for failure in facts["failures"][:MOST_LISTED]:
         reason = " ".join(failure["reason"].split())
-        print(f"failed: {failure['structure']} (attempts: {failure['attempts']}): {reason}")
-    if facts["failed"] > LISTED_FAILURES:
-        print(f"and {facts['failed'] - LISTED_FAILURES} more; --json lists them all")
+        name = " at ".join(filter(None, (failure["structure"], failure["swept"])))
+        print(f"failed: {name} (attempts: {failure['attempts']}): {reason}")
+    if facts["failed"] > MOST_LISTED:
+        print(f"and {facts['failed'] - MOST_LISTED} more; --json lists them all")
     if facts["failed"]:
         print("To run these again: polyhpc launch-campaign CONFIG --retry-failed")
 

@@ -5,21 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from polyhpc.cli.common import Json, Store, numbers, print_json
+from polyhpc.cli.common import Json, Store, print_json
+from polyhpc.cli.flags import with_flags
 from polyhpc.cli.learn import (
+    TRAINING,
     Config,
-    DropNegative,
-    Epochs,
-    ModelName,
     Restart,
-    SplitBy,
-    print_scores,
-    shown,
     train_settings,
 )
+from polyhpc.cli.scores import print_scores, shown
+from polyhpc.errors import InputError
 
 if TYPE_CHECKING:
-    from polyhpc.campaign.cluster import ClusterSettings
+    from polyhpc.execution.cluster import ClusterSettings
 
 commands = typer.Typer()
 
@@ -33,34 +31,34 @@ Cluster = Annotated[
     ),
 ]
 Folds = Annotated[int, typer.Option("--folds", help="How many of the ten folds to run.")]
+# A study sets these itself, so their flags would do nothing.
+_NOT_FOR_FOLDS = ("intervals", "fold", "hold_out")
 
 
 def _cluster(campaign: Path | None) -> "ClusterSettings":
-    from polyhpc.campaign.cluster import ClusterSettings
-    from polyhpc.learn.studies import StudyCluster
+    from polyhpc.execution.cluster import ClusterSettings
+    from polyhpc.workflows.studies import StudyCluster
 
     return StudyCluster.from_yaml(campaign).cluster if campaign else ClusterSettings.parse({})
 
 
-@commands.command(epilog="Example: polyhpc search runs/dai2021 -o runs/search --model paper")
+@commands.command(
+    cls=with_flags(TRAINING, left_out=("intervals", "start_from")),
+    epilog="Example: polyhpc search runs/dai2021 -o runs/search --model paper",
+)
 def search(
+    context: typer.Context,
     store: Store,
     output: Folder,
-    model: ModelName = None,
-    split: SplitBy = None,
-    epochs: Epochs = None,
     config: Config = None,
-    drop_negative: DropNegative = False,
     cluster: Cluster = None,
     restart: Restart = False,
     as_json: Json = False,
 ) -> None:
     """Try 81 sets of learning rate, epochs and layer widths. Run it again to resume."""
-    from polyhpc.learn import studies
+    from polyhpc.workflows import studies
 
-    base = train_settings(
-        config, model=model, split=split, epochs=epochs, drop_negative=drop_negative or None
-    )
+    base = train_settings(context, config)
     summary = studies.search(base).run(store, output, _cluster(cluster), restart)
     if as_json:
         print_json(summary)
@@ -75,26 +73,24 @@ def search(
         print(f"For a model with intervals, train with --config {output / studies.BEST_SETTINGS}")
 
 
-@commands.command(epilog="Example: polyhpc cross-validate runs/dai2021 -o runs/tenfold")
+@commands.command(
+    cls=with_flags(TRAINING, left_out=_NOT_FOR_FOLDS),
+    epilog="Example: polyhpc cross-validate runs/dai2021 -o runs/tenfold",
+)
 def cross_validate(
+    context: typer.Context,
     store: Store,
     output: Folder,
-    model: ModelName = None,
-    split: SplitBy = None,
-    epochs: Epochs = None,
     config: Config = None,
-    drop_negative: DropNegative = False,
     folds: Folds = 10,
     cluster: Cluster = None,
     restart: Restart = False,
     as_json: Json = False,
 ) -> None:
     """Test on each tenth of a store in turn. Run it again to resume."""
-    from polyhpc.learn import studies
+    from polyhpc.workflows import studies
 
-    base = train_settings(
-        config, model=model, split=split, epochs=epochs, drop_negative=drop_negative or None
-    )
+    base = train_settings(context, config)
     summary = studies.cross_validation(base, folds).run(store, output, _cluster(cluster), restart)
     if as_json:
         print_json(summary)
@@ -103,15 +99,15 @@ def cross_validate(
     print_scores(summary, base.split)
 
 
-@commands.command(epilog="Example: polyhpc learning-curve runs/dai2021 -o runs/curve --folds 3")
+@commands.command(
+    cls=with_flags(TRAINING, left_out=(*_NOT_FOR_FOLDS, "train_structures")),
+    epilog="Example: polyhpc learning-curve runs/dai2021 -o runs/curve --folds 3",
+)
 def learning_curve(
+    context: typer.Context,
     store: Store,
     output: Folder,
-    model: ModelName = None,
-    split: SplitBy = None,
-    epochs: Epochs = None,
     config: Config = None,
-    drop_negative: DropNegative = False,
     sizes: Annotated[
         str, typer.Option(help="Numbers of training structures.")
     ] = "32,72,112,152,192,232,272,312,352,392",
@@ -121,12 +117,14 @@ def learning_curve(
     as_json: Json = False,
 ) -> None:
     """Cross-validate with more and more training structures. Run it again to resume."""
-    from polyhpc.learn import studies
+    from polyhpc.workflows import studies
 
-    base = train_settings(
-        config, model=model, split=split, epochs=epochs, drop_negative=drop_negative or None
-    )
-    study = studies.learning_curve(base, numbers(sizes, "--sizes", whole=True), folds)
+    base = train_settings(context, config)
+    try:
+        counts = [float(word) for word in sizes.split(",")]
+    except ValueError:
+        raise InputError(f"--sizes: '{sizes}' is not a list of numbers such as 32,72.") from None
+    study = studies.learning_curve(base, counts, folds)
     summary = study.run(store, output, _cluster(cluster), restart)
     if as_json:
         print_json(summary)

@@ -1,1 +1,14 @@
-"""Grain-graph networks: training, prediction and explanation."""
+"""Grain-graph networks that stand in for the solver.
+
+    task.py      what a model learns, and which conditions it takes
+    data/        samples from a store, graphs as tensors, and the split into parts
+    models/      the networks, and the physical estimates that they start from
+    training/    from a store to a run's folder, with checkpoints
+    evaluation/  test errors and baselines
+    prediction/  a saved model, its intervals, and its flags for unfamiliar cases
+    explain/     attributions to grains, by integrated gradients
+
+A *point* is a field in kA/m, with a value of each other input. A *label* is one target's value for
+one structure at one point, in the store's unit. A *part* is the training, validation or test set.
+A *run* is the folder that one training writes.
+"""

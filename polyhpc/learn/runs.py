@@ -1,4 +1,4 @@
-"""The files of a run folder, and how to read its results without torch."""
+"""The files of a run's folder. Reading them does not need torch."""
 
 import json
 from collections.abc import Mapping
@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from polyhpc.core.files import published
 from polyhpc.errors import InputError
-from polyhpc.files import published
+from polyhpc.learn.task import LAMBDA_EFF
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).with_name("shipped")
 
 WEIGHTS = "model.safetensors"
@@ -18,24 +19,31 @@ MODEL = "model.json"
 CHECKPOINT = "checkpoint.safetensors"
 HISTORY = "history.json"
 PREDICTIONS = "predictions.json"
+TEST_ATTRIBUTIONS = "test-attributions.h5"
+"""The explanations that the report shows by default. Older runs lack this file."""
+ATTRIBUTIONS = "attributions.h5"
+"""A user may save the output of `explain` under this name. The report then shows it instead."""
 METRICS = "metrics.json"
-"""Written last, so it marks a finished run."""
+"""This file is written last, so it marks a finished run."""
+
+BASELINES = ("median", "saturation", "texture_regression", "mean_field", "hill")
+_NOT_REAL = ("structure", "part", "texture", "grains")
 
 
 def discard(run: Path) -> None:
-    """Remove what training wrote, and nothing else."""
-    for name in (METRICS, CHECKPOINT, MODEL, WEIGHTS, HISTORY, PREDICTIONS):
+    """Delete the files that training wrote in the folder `run`. Other files stay."""
+    for name in (METRICS, CHECKPOINT, MODEL, WEIGHTS, HISTORY, PREDICTIONS, TEST_ATTRIBUTIONS):
         (run / name).unlink(missing_ok=True)
 
 
 def find_run(run: str | Path) -> Path:
-    """A finished run's folder, from its path or the name of a model that ships with polyhpc."""
+    """Return the folder of a finished run, given its path or the name of a shipped model."""
     folder = Path(run)
     if (folder / METRICS).is_file():
         return folder
     if (folder / CHECKPOINT).is_file():
         raise InputError(f"{run}: training has not finished; run the same `polyhpc train` again.")
-    shipped = {path.parent.name: path.parent for path in SHIPPED.glob(f"*/{METRICS}")}
+    shipped = {path.parent.name: path.parent for path in sorted(SHIPPED.glob(f"*/{METRICS}"))}
     if str(run).casefold() in shipped:
         return shipped[str(run).casefold()]
     choices = " or ".join(["a folder that `polyhpc train` wrote", *shipped])
@@ -43,35 +51,72 @@ def find_run(run: str | Path) -> Path:
 
 
 def read_metrics(run: str | Path) -> dict[str, Any]:
+    """Return a run's errors, settings and origin. docs/learning.md lists the keys."""
     return read_json(find_run(run) / METRICS)
 
 
 def read_history(run: str | Path) -> pd.DataFrame:
-    """A row an epoch."""
+    """Return a row for each epoch: `train_loss`, `train_mare`, `validation_mare` and `seconds`."""
     return pd.DataFrame(read_json(find_run(run) / HISTORY)["columns"])
 
 
 def read_predictions(run: str | Path) -> pd.DataFrame:
-    """A row for each label of each part, with the model's prediction and each baseline's.
+    """Return a row for each point, with its `part` and its conditions.
 
-    `uncertainty` is NaN where there is no interval.
+    Each target has its label, under its own name, and the `column`s of `predicted`, `uncertainty`
+    and its baselines. `uncertainty` is the half-width of the 90% interval, or NaN.
     """
     table = pd.DataFrame(read_json(find_run(run) / PREDICTIONS)["columns"])
-    return table.astype({"uncertainty": float})
+    return table.astype(dict.fromkeys(table.columns.difference(_NOT_REAL), float))
+
+
+def column(target: str, kind: str) -> str:
+    """Return the name of a target's column: `stroke_uncertainty`, but `uncertainty` for λeff."""
+    return kind if target == LAMBDA_EFF else f"{target}_{kind}"
+
+
+def targets_in(predictions: pd.DataFrame) -> list[str]:
+    """Return the targets that have labels in a table like that of `read_predictions`."""
+    return [name for name in _targets(predictions) if predictions[name].notna().any()]
+
+
+def _targets(predictions: pd.DataFrame) -> list[str]:
+    return [name for name in predictions if column(name, "predicted") in predictions]
+
+
+def rows_of(predictions: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Return the rows that have a label of `target`, with its columns under their plain names.
+
+    These are `label`, `predicted`, `uncertainty` and the baselines. Other targets' are left out.
+    """
+    kinds = ("predicted", "uncertainty", "spread", *BASELINES)
+    own = {target: "label"} | {column(target, kind): kind for kind in kinds}
+    others = [name for name in _targets(predictions) if name != target]
+    dropped = [*others, *(column(name, kind) for name in others for kind in kinds)]
+    rows = predictions.drop(columns=dropped, errors="ignore").rename(columns=own)
+    return rows[rows["label"].notna()]
+
+
+def tested_structures(predictions: pd.DataFrame) -> list[str]:
+    """Return the names of the test structures in a table from `read_predictions`."""
+    return predictions.loc[predictions["part"] == "test", "structure"].unique().tolist()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write `table` as JSON, column by column. NaN becomes null."""
     columns = table.astype(object).where(table.notna(), None).to_dict("list")
     write_json(path, {"columns": columns}, indent=None)
 
 
 def write_json(path: Path, content: Mapping[str, Any], indent: int | None = 2) -> None:
+    """Write `content` with the format version. The file appears whole or not at all."""
     text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=indent)
     with published(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that `write_json` wrote. A damaged file or a newer format is an `InputError`."""
     try:
         content = json.loads(path.read_bytes())
         require_known_version(content["format_version"], path)
@@ -81,6 +126,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def require_known_version(version: int, path: Path, newest: int = FORMAT_VERSION) -> None:
+    """Refuse the file at `path` if its format `version` is later than `newest`."""
     if version > newest:
         raise InputError(
             f"{path}: has format version {version}, and this polyhpc reads up to {newest}; "
@@ -89,5 +135,6 @@ def require_known_version(version: int, path: Path, newest: int = FORMAT_VERSION
 
 
 def damaged(path: Path, error: Exception) -> InputError:
+    """Return the error to raise for a file of a run that could not be read because of `error`."""
     cause = " ".join(str(error).split())[:120]
     return InputError(f"{path}: is missing or damaged ({cause}); copy it again, or train anew.")

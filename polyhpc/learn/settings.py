@@ -1,21 +1,31 @@
-"""How a model is trained and explained: one description for flags, YAML and the Python API."""
+"""The settings of training and explaining, shared by flags, YAML files and the Python API.
 
-import re
+The command line's help is built from these models, so this module imports no numerical library.
+"""
+
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from polyhpc.core.limits import MAX_FIELD_KA_M
+from polyhpc.core.load import FieldList, Preload, Preloads
+from polyhpc.core.material import Materials
+from polyhpc.core.settings import Settings, as_clauses, listed, plain_key, read_yaml
 from polyhpc.errors import InputError
-from polyhpc.learn import runs
-from polyhpc.learn.samples import Sample
-from polyhpc.settings import Settings, read_yaml
-from polyhpc.solver.settings import MAX_FIELD_KA_M
+
+if TYPE_CHECKING:
+    from polyhpc.learn.data.samples import Sample
 
 FOLDS = 10
 Width = Annotated[int, Field(ge=1, le=1024)]
 Device = Literal["auto", "cpu", "cuda"]
+Where = Annotated[
+    tuple[str, ...],
+    BeforeValidator(as_clauses),
+    Field(description="Only the labels that meet each `KEY=VALUE`, as in `stress_mpa=-7`."),
+]
 
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "grain": {
@@ -37,12 +47,8 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def _plain(key: Any) -> str:
-    return re.sub("[- ]", "_", str(key).strip().casefold())
-
-
 class Architecture(Settings):
-    """All that fixes the shapes of the weights."""
+    """The settings that define a network. A fine-tuned model inherits them from its parent."""
 
     model: Literal["grain", "paper"] = Field(
         "grain", description="`grain` is the default model; `paper` is the GCN of Dai et al."
@@ -52,14 +58,7 @@ class Architecture(Settings):
         "`paper`: of the two graph layers (60, 3)."
     )
     members: int = Field(ge=1, le=32, description="Networks in the ensemble (5; `paper` has 1).")
-    edges: bool = Field(True, description="False hides the contacts between grains.")
-    fingerprint: int = Field(
-        0,
-        ge=0,
-        le=4096,
-        description="Inputs by which `grain` can recognise a structure that it trained on. They "
-        "help at new fields of known structures (`split: point`), and not on new structures.",
-    )
+    edges: bool = Field(True, description="The model sees the contacts between grains.")
     max_grains: int = Field(
         300, ge=1, le=20_000, description="`paper` pads to this many grains; `grain` has no cap."
     )
@@ -67,11 +66,14 @@ class Architecture(Settings):
     @model_validator(mode="before")
     @classmethod
     def _model_defaults(cls, given: Any) -> Any:
+        """Fill in the defaults that depend on the model, or on the run named by `start_from`."""
         if not isinstance(given, dict):
             return given
-        named = {_plain(key): value for key, value in given.items()}
+        named = {plain_key(key): value for key, value in given.items()}
         inherited = {}
         if parent := named.get("start_from"):
+            from polyhpc.learn import runs  # Here, because it imports pandas.
+
             inherited = runs.read_json(runs.find_run(str(parent)) / runs.MODEL)["architecture"]
         model = str((inherited | named).get("model")).strip().casefold()
         defaults = MODEL_DEFAULTS.get(model, MODEL_DEFAULTS["grain"]) | inherited
@@ -86,8 +88,14 @@ class Architecture(Settings):
             raise ValueError("members: the paper's model is a single network; leave this out")
         return self
 
-    def require_room(self, samples: Iterable[Sample]) -> None:
+    def require_room(self, samples: Iterable["Sample"]) -> None:
+        """Refuse samples that the `paper` model cannot take: too many grains, or several sizes."""
         for sample in samples:
+            if self.model == "paper" and "@" in sample.structure_id:
+                raise InputError(
+                    f"{sample.name}: is there at several voxel sizes, which the `paper` model "
+                    f"cannot tell apart; choose one, as with --where cell_nm={sample.cell_nm[0]:g}."
+                )
             if self.model == "paper" and sample.graph.grains > self.max_grains:
                 raise InputError(
                     f"{sample.name}: has {sample.graph.grains} grains, and this `paper` model "
@@ -96,6 +104,14 @@ class Architecture(Settings):
 
 
 class TrainSettings(Architecture):
+    """The architecture, the split of the labels, and the optimiser's settings."""
+
+    target: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
+        (),
+        description="A quantity to learn: `stroke`, or any that the store has. By default "
+        "`lambda_eff`; for `domains` also `stroke` and `polarisation_T`; or `stiffness_gpa`.",
+    )
+    where: Where = ()
     split: Literal["structure", "point"] = Field(
         "structure",
         description="`point` is the paper's split, which tests on structures seen in training.",
@@ -142,20 +158,52 @@ class TrainSettings(Architecture):
 
     @classmethod
     def from_file_and_flags(cls, path: Path | None, flags: dict[str, Any]) -> Self:
-        """Flags win. They are checked alone first, so that their faults do not name the file."""
+        """Combine a YAML file, if `path` is given, with `flags`. A flag overrides the file.
+
+        The flags are first checked alone, so that a wrong flag is not blamed on the file.
+        """
         from_flags = cls.parse(flags)
         if path is None:
             return from_flags
         keys = read_yaml(path) or {}
         if isinstance(keys, dict):
-            keys = {key: value for key, value in keys.items() if _plain(key) not in flags} | flags
+            keys = {
+                key: value for key, value in keys.items() if plain_key(key) not in flags
+            } | flags
         return cls.parse(keys, path)
 
     def architecture(self) -> Architecture:
+        """Return only the settings that define the network."""
         return Architecture(**self.model_dump(include=set(Architecture.model_fields)))
 
 
+class PredictSettings(Settings):
+    """The points at which a model is asked."""
+
+    fields_kA_m: FieldList | None = Field(
+        None,
+        description="The fields, in kA/m; `0:200:41` is from, to and count. By default 1000 to "
+        "200, or for a model of `domains` nine across its range.",
+    )
+    stress_mpa: Preloads | None = Field(
+        None,
+        description="The preloads along x, for a model that was trained on several. By default 0.",
+    )
+    material: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
+        None, description="For a model of swept constants: a material that has the values wanted."
+    )
+
+    @property
+    def materials(self) -> Materials:
+        return Materials.parse({"material": self.material})
+
+
 class ExplainSettings(Settings):
+    """Which structures are explained, from which baseline, and how precisely."""
+
+    target: str | None = Field(
+        None, description="The quantity to explain. By default the model's first."
+    )
     baseline: Literal["size", "orientation"] = Field(
         "size",
         description="`size`, the paper's, sets every grain's size feature to zero. `orientation` "
@@ -167,7 +215,13 @@ class ExplainSettings(Settings):
         le=MAX_FIELD_KA_M,
         description="By default, the highest at which each structure has a label.",
     )
+    stress_mpa: Preload | None = Field(
+        None,
+        description="For a model of several preloads. By default, the middle one of each "
+        "structure's labels.",
+    )
     structures: tuple[str, ...] | None = Field(None, description="Explain only these, by name.")
+    where: Where = ()
     limit: int | None = Field(None, ge=1, description="Explain at most this many structures.")
     steps: int = Field(
         8, ge=2, le=1024, description="Gauss points on the path, doubled where they are too few."

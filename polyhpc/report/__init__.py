@@ -1,1 +1,1 @@
-"""Plots and the report page."""
+"""Plots of structures and solutions, a run's HTML report, and attributions for ParaView."""

@@ -1,4 +1,4 @@
-"""The look that every figure shares, and how one is saved. No window or display is needed."""
+"""The style of all figures, and how they are saved. No display is needed."""
 
 import base64
 import io
@@ -11,13 +11,12 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from polyhpc.core.files import published, require_writable
 from polyhpc.errors import InputError
-from polyhpc.files import published, require_writable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-PPM = 1e6
 INK, MUTED = "#1f2933", "#8a94a0"
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
@@ -44,7 +43,7 @@ _STYLE: dict[Any, Any] = {
 
 
 def styled(function: Callable[P, T]) -> Callable[P, T]:
-    """Run in our style, and leave a notebook's own Matplotlib settings as they were."""
+    """Decorate `function` to draw in polyhpc's style. The user's Matplotlib settings are kept."""
 
     @wraps(function)
     def in_style(*arguments: P.args, **keywords: P.kwargs) -> T:
@@ -55,7 +54,7 @@ def styled(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def require_picture(path: Path) -> None:
-    """Refuse a picture's path now, rather than after the work that it shows."""
+    """Refuse a `path` that no picture can be saved to. Call this before any long work."""
     if path.suffix.casefold() not in _SUFFIXES:
         raise InputError(f"{path}: end a picture's name in one of {', '.join(_SUFFIXES)}.")
     require_writable(path)
@@ -63,6 +62,7 @@ def require_picture(path: Path) -> None:
 
 @styled
 def save(figure: Figure, path: Path) -> None:
+    """Save `figure` in the format that the suffix of `path` names, whole or not at all."""
     require_picture(path)
     with published(path) as draft:
         figure.savefig(draft)
@@ -70,7 +70,7 @@ def save(figure: Figure, path: Path) -> None:
 
 @styled
 def data_url(figure: Figure) -> str:
-    """The figure as the source of an <img>, where nothing in it can run."""
+    """Return `figure` as an SVG data URL for an <img> element, in which no script can run."""
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()

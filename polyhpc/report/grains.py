@@ -1,4 +1,4 @@
-"""Drawing grains: a flat map, or the three near faces of a box."""
+"""Drawing grains, as a flat map or as the three visible faces of a box."""
 
 from collections.abc import Sequence
 
@@ -9,16 +9,29 @@ from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
 from polyhpc.report.figures import INK
+from polyhpc.structure.surface import Surface
 
-# Where a unit step along x, y and z lands on the page: x to the right, y away and z up.
+# The projection of x, y and z on the page: x points right, y away and z up.
 _OBLIQUE = np.array([[1.0, 0.0], [0.42, 0.3], [0.0, 1.0]])
 
 
 def draw_grains(
     axes: Axes, grain_ids: NDArray[np.integer], colours: NDArray, cell: Sequence[float]
 ) -> None:
-    """Paint each grain in its row of `colours` (RGB). A box one voxel thick is drawn flat."""
-    shape = np.array(grain_ids.shape)
+    """Draw a box of grains on `axes`. A box that is one voxel thick is drawn flat.
+
+    Args:
+        axes: Where to draw.
+        grain_ids: [x, y, z]: each voxel's grain.
+        colours: [grains, 3]: RGB from 0 to 1.
+        cell: The voxel's three edges, in any unit.
+    """
+    draw_surface(axes, Surface.of(grain_ids, cell), colours)
+
+
+def draw_surface(axes: Axes, surface: Surface, colours: NDArray) -> None:
+    """Draw the visible faces of a box, with each grain in its row of `colours` [grains, RGB]."""
+    shape, cell = surface.shape, surface.cell
     if shape.min() == 1:
         thin = 2 - int(shape[::-1].argmin())
         across = [axis for axis in range(3) if axis != thin]
@@ -27,11 +40,11 @@ def draw_grains(
         faces = [(thin, 0, 1.0)]
     else:
         across, directions = [0, 1, 2], _OBLIQUE
-        # Each face is its normal, which side of the box it is, and how brightly it is lit.
+        # For each face: the axis of its normal, its side of the box, and its brightness.
         faces = [(1, 0, 0.96), (2, 1, 1.0), (0, 1, 0.84)]
     steps = directions * np.reshape(cell, (3, 1)) / max(cell)
     for normal, side, light in faces:
-        ids = grain_ids.take(-side, normal)
+        ids = surface.faces[normal]
         first, second = np.delete(steps, normal, axis=0)
         placing = Affine2D.from_values(*first, *second, *side * shape[normal] * steps[normal])
         draw_face(axes, light * colours[ids], ids, placing)
@@ -40,7 +53,7 @@ def draw_grains(
     margin = 0.01 * extent.max()
     axes.set(xlim=(-margin, extent[0] + margin), ylim=(-margin, extent[1] + margin), aspect="equal")
     axes.set_axis_off()
-    # Each axis is named beside the middle of an outer edge that runs along it.
+    # Label each axis at the middle of an outer edge that is parallel to it.
     middles = shape[:, None] * steps / 2
     if len(across) == 3:
         middles[1] += shape[0] * steps[0]
@@ -61,7 +74,14 @@ def draw_grains(
 def draw_face(
     axes: Axes, colours: NDArray, grain_ids: NDArray[np.integer], placing: Affine2D
 ) -> None:
-    """A plane of voxels, each a unit square before `placing`, with the grains outlined."""
+    """Draw a plane of voxels, and outline its grains.
+
+    Args:
+        axes: Where to draw.
+        colours: [width, height, RGB or RGBA]: each voxel's colour.
+        grain_ids: [width, height]: each voxel's grain.
+        placing: The map from voxel coordinates to the data coordinates of `axes`.
+    """
     width, height = grain_ids.shape
     transform = placing + axes.transData
     axes.imshow(

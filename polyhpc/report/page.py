@@ -1,152 +1,139 @@
-"""A run's report: one HTML file that needs nothing else, and holds no script."""
+"""A run's report: one self-contained HTML file, without scripts."""
 
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
-from polyhpc import __version__
+from polyhpc.core.display import display
+from polyhpc.core.files import require_writable
+from polyhpc.core.settings import match_keys
 from polyhpc.errors import InputError
-from polyhpc.files import published, require_writable
 from polyhpc.learn import runs
-from polyhpc.learn.attributions import Attributions, read_attributions
-from polyhpc.learn.model_file import interval_note, read_model
-from polyhpc.learn.scores import baseline_warning
-from polyhpc.report import accuracy, attribution
-from polyhpc.report.figures import PPM, data_url
-from polyhpc.store.reader import open_store
+from polyhpc.learn.data.texture import X_AXIS
+from polyhpc.learn.evaluation.scores import MEASURES, baseline_warning, by_target
+from polyhpc.learn.explain.attributions import Attributions, Explained, evenly_spaced
+from polyhpc.learn.prediction.model_file import interval_note, read_model
+from polyhpc.learn.task import PRELOAD, STRAIN, STROKE
+from polyhpc.report import about, accuracy, attribution
+from polyhpc.report.explanation import find_attributions
+from polyhpc.report.figures import data_url
+from polyhpc.report.html import write_page
+from polyhpc.report.panel import Panel
 
-ATTRIBUTIONS_IN_RUN = "attributions.h5"
-_EXPLAINED, _PAINTED = 50, 3
+# With more targets, only this many get their figures by default.
+MOST_IN_DETAIL = 3
+_EXTREME_GRAINS = 3
 
 
-def write_report(run: str | Path, output: Path, attributions: Path | None = None) -> None:
-    """Without `attributions`, the run folder's are used, or some test structures are explained."""
+def write_report(
+    run: str | Path, output: Path, attributions: Path | None = None, targets: Sequence[str] = ()
+) -> None:
+    """Write the report on a trained model.
+
+    Args:
+        run: A run's folder, or the name of a shipped model.
+        output: The HTML file to write.
+        attributions: A file that `explain` wrote. By default, the run's own attributions are shown.
+        targets: Those that get their figures. By default, a few.
+    """
     if output.suffix.casefold() not in (".html", ".htm"):
         raise InputError(f"{output}: the report is a web page; end its name in .html.")
     require_writable(output)
     folder = runs.find_run(run)
     metrics, predictions = runs.read_metrics(folder), runs.read_predictions(folder)
-    test = predictions[predictions["part"] == "test"]
-    field_direction = read_model(folder)["solver"]["field_direction"]
-    explained = _attributions(folder, attributions, Path(metrics["store"]), predictions)
+    saved, each = read_model(folder), by_target(metrics)
+    usual = [name for name in each if name != STRAIN or STROKE not in each]
+    chosen = match_keys(dict.fromkeys(targets), each) or evenly_spaced(usual, MOST_IN_DETAIL)
+    explained = find_attributions(folder, attributions, predictions)
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {
-        "percent": accuracy.percent,
-        "ppm": lambda strain: f"{PPM * strain:,.1f}",
-    }
-    page = environment.get_template("page.html.j2").render(
-        version=__version__,
+    write_page(
+        output,
+        "page.html.j2",
+        {"percent": accuracy.percent},
         run=folder.resolve().name,
         metrics=metrics,
+        facts=about.facts(metrics, saved),
+        constants=about.constants(saved),
         cautions=list(filter(None, (baseline_warning(metrics), interval_note(metrics)))),
-        predictors=[
-            {"name": name, "about": about, **metrics["baselines"].get(column, metrics)}
-            for column, (name, about) in accuracy.PREDICTORS.items()
+        overview=[_overview(name, scores) for name, scores in each.items()],
+        plotted_structures=len(runs.tested_structures(predictions)),
+        targets=[
+            _target(name, each[name], predictions, saved["task"].get("inputs", ()))
+            for name in chosen
         ],
-        parity=data_url(accuracy.parity(test)),
-        training=data_url(accuracy.training(runs.read_history(folder))),
-        errors=data_url(accuracy.errors(test)),
-        curves=[
-            _curve(predictions[predictions["structure"] == name])
-            for name in accuracy.spanning_structures(test)
-        ],
-        explanation=explained and _explanation(explained, set(test["structure"]), field_direction),
+        training=accuracy.training(runs.read_history(folder)),
+        explanation=explained
+        and _explanation(explained, saved["solver"].get("field_direction", X_AXIS)),
     )
-    with published(output) as draft:
-        draft.write_text(page, encoding="utf-8")
 
 
-def _curve(rows: pd.DataFrame) -> dict[str, Any]:
-    about = rows.iloc[0][["structure", "grains", "texture"]].dropna().to_dict()
-    return {"texture": None, **about, "image": data_url(accuracy.curve(rows))}
+def _overview(target: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+    measure, baselines = scores["measure"], scores["baselines"]
+    best = min(baselines, key=lambda name: baselines[name]["test_mae"])
+    return {
+        "how": display(target),
+        "scores": scores,
+        "error": scores[measure],
+        "measure": MEASURES[measure],
+        "baseline": accuracy.PREDICTORS[best][0],
+        "baseline_error": baselines[best][measure],
+    }
 
 
-def _attributions(
-    folder: Path, path: Path | None, store: Path, predictions: pd.DataFrame
-) -> Attributions | None:
-    if path is None and (folder / ATTRIBUTIONS_IN_RUN).exists():
-        path = folder / ATTRIBUTIONS_IN_RUN
-    if path is not None:
-        read = read_attributions(path)
-        # Another store may use the same names for other structures.
-        if Path(read.store) == store and not _same_model(read, predictions):
-            raise InputError(
-                f"{path}: explains another model than {folder}; run `polyhpc explain` again."
-            )
-        return read
-    tested = predictions.loc[predictions["part"] == "test", "structure"].drop_duplicates()
-    if not store.is_dir() or not (
-        names := tested[tested.isin(open_store(store).labels["structure"])].tolist()
-    ):
-        return None
-
-    from polyhpc.learn.explain import explain
-    from polyhpc.learn.settings import ExplainSettings
-
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, ATTRIBUTIONS_IN_RUN)
-        # Another store may have taken the place of the one that was trained on.
-        try:
-            explain(folder, store, path, ExplainSettings(structures=tuple(names[:_EXPLAINED])))
-        except InputError:
-            return None
-        read = read_attributions(path)
-    return read if _same_model(read, predictions) else None
-
-
-def _same_model(attributions: Attributions, predictions: pd.DataFrame) -> bool:
-    """Whether the two agree on what is predicted, wherever they hold the same point."""
-    keys = ["structure", "field_kA_m", "grains"]
-    rows = [
-        (one.name, one.field_kA_m, len(one.volume_fraction), one.prediction)
-        for one in attributions.structures
-    ]
-    both = pd.DataFrame(rows, columns=[*keys, "explained"]).merge(predictions, on=keys)
-    return both.empty or bool(np.median(np.abs(both["explained"] - both["predicted"])) < 0.05 / PPM)
-
-
-def _explanation(
-    attributions: Attributions, tested: set[str], field_direction: Sequence[float]
+def _target(
+    target: str, scores: Mapping[str, Any], predictions: pd.DataFrame, inputs: Sequence[str]
 ) -> dict[str, Any]:
-    structures = attributions.structures
+    figures = accuracy.Accuracy(runs.rows_of(predictions, target), target, inputs)
+    compared = {"predicted": scores, **scores["baselines"]}
+    return _overview(target, scores) | {
+        "predictors": [
+            {
+                "name": name,
+                "about": text,
+                "error": compared[column][scores["measure"]],
+                **compared[column],
+            }
+            for column, (name, text) in accuracy.PREDICTORS.items()
+            if column in compared
+        ],
+        "parity": figures.parity(),
+        "errors": figures.by_condition(),
+        "worst": list(figures.worst()),
+        "curves": figures.curves(),
+    }
+
+
+def _explanation(attributions: Attributions, field_direction: Sequence[float]) -> dict[str, Any]:
+    structures, how = attributions.structures, display(attributions.target)
+    pictured = [one for one in structures if one.name in attributions.pictures]
     with_r2 = [one for one in structures if np.isfinite(one.size_r2)]
     return attributions.summary() | {
+        "how": how,
         "store": attributions.store,
-        "painted": _painted(attributions, tested, field_direction),
-        "sizes": data_url(attribution.size_analysis(with_r2)) if with_r2 else None,
+        "painted": [
+            _painted(one, attributions, field_direction)
+            for one in sorted(pictured, key=lambda one: one.prediction)
+        ],
+        "sizes": attribution.size_analysis(with_r2, how) if with_r2 else None,
     }
 
 
 def _painted(
-    attributions: Attributions, tested: set[str], field_direction: Sequence[float]
-) -> list[dict[str, Any]]:
-    """The structures with the lowest, middle and highest prediction, from the test part if any."""
-    if not Path(attributions.store).is_dir():
-        return []
-    store = open_store(attributions.store)
-    grains = store.structures["grains"]
-    held = [
-        one for one in attributions.structures if grains.get(one.name) == len(one.volume_fraction)
-    ]
-    ranked = sorted(
-        [one for one in held if one.name in tested] or held, key=lambda one: one.prediction
-    )
-    painted = []
-    for one in accuracy.evenly_spaced(ranked, _PAINTED):
-        euler = store.graphs([one.name])[one.name].euler
-        box = None
-        if store.structures["nx"][one.name]:
-            box = data_url(attribution.painted_box(store.microstructure(one.name), one))
-        orientations = data_url(attribution.painted_orientations(euler, one, field_direction))
-        painted.append({"explained": one, "box": box, "orientations": orientations})
-    return painted
+    one: Explained, attributions: Attributions, field_direction: Sequence[float]
+) -> dict[str, Any]:
+    how, picture = display(attributions.target), attributions.pictures[one.name]
+    point = dict(zip(attributions.inputs, one.conditions, strict=True))
+    at = f" at {one.field_kA_m:g} kA/m" * (not attributions.target.startswith("stiffness"))
+    at += f" and {point[PRELOAD]:g} MPa" if PRELOAD in point else ""
+    grains = attribution.ranked_grains(one, how)
+    triangle = attribution.painted_orientations(picture, one, how, field_direction)
+    ranked = grains["Grain"].astype(str).tolist()
+    return {
+        "box": picture.surface and data_url(attribution.painted_box(picture, one, how)),
+        "panel": Panel(one.name, triangle, grains, how.with_unit(one.prediction) + at),
+        "highest": ranked[:_EXTREME_GRAINS],
+        "lowest": ranked[::-1][:_EXTREME_GRAINS],
+    }

@@ -1,4 +1,4 @@
-"""Attributions painted on their structures' voxels, as files that ParaView opens."""
+"""Exporting attributions on their structures' voxels, for ParaView."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from polyhpc.core.display import display
+from polyhpc.core.files import require_writable
 from polyhpc.errors import InputError
-from polyhpc.files import require_writable
-from polyhpc.learn.attributions import read_attributions
-from polyhpc.report.figures import PPM
+from polyhpc.learn.explain.attributions import read_attributions
 from polyhpc.store.reader import open_store
 from polyhpc.structure.formats.vti import require_vtk, write_vti
 
@@ -17,10 +17,18 @@ from polyhpc.structure.formats.vti import require_vtk, write_vti
 def export_attributions(
     attributions: Path, folder: Path, names: Sequence[str] = (), store: Path | None = None
 ) -> Iterator[Path]:
-    """Write a .vti file for each of `names`, or for every structure, yielding each in turn."""
+    """Write a .vti file for each structure, with strains in ppm. Yield each file's path.
+
+    Args:
+        attributions: A file that `explain` wrote.
+        folder: Where to write.
+        names: Export only these structures. By default, all that have voxels.
+        store: The store that holds the voxels. By default, the path recorded in `attributions`.
+    """
     require_vtk(folder)
     require_writable(folder / "structure.vti")
     read = read_attributions(attributions)
+    how = display(read.target)
     explained = {one.name: one for one in read.structures}
     if unknown := set(names) - explained.keys():
         raise InputError(
@@ -44,21 +52,26 @@ def export_attributions(
     for name, stem in zip(chosen, _file_stems(chosen), strict=True):
         structure, one = snapshot.microstructure(name), explained[name]
         per_grain = {
-            "attribution_ppm": PPM * one.grain_attribution,
-            "attribution_per_volume_ppm": PPM * one.grain_attribution / one.volume_fraction,
+            "excess": one.excess,
+            "": one.grain_attribution,
+            "per_volume": one.grain_attribution / one.volume_fraction,
+            **dict(zip(read.features, one.attribution.T, strict=True)),
         }
-        for feature, values in zip(read.features, one.attribution.T, strict=True):
-            per_grain[f"attribution_{feature}_ppm"] = PPM * values
         arrays = {
-            key: values.astype(np.float32)[structure.grain_ids] for key, values in per_grain.items()
+            _array_name(key, how.unit): (how.scale * values).astype(np.float32)[structure.grain_ids]
+            for key, values in per_grain.items()
         }
         path = folder / f"{stem}.vti"
         write_vti(path, arrays | {"grain_id": structure.grain_ids}, structure.cell_edges_nm())
         yield path
 
 
+def _array_name(kind: str, unit: str) -> str:
+    return "_".join(filter(None, ("attribution", kind, unit.replace("/", "_"))))
+
+
 def _file_stems(names: Sequence[str]) -> list[str]:
-    """Names that are safe in any folder, and distinct even where letter case is ignored."""
+    """Turn structure names into safe file names that differ even where letter case is ignored."""
     stems: dict[str, str] = {}
     for name in names:
         stem = re.sub(r"[^\w.-]", "_", name).lstrip(".-")[:60] or "structure"

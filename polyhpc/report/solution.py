@@ -1,4 +1,4 @@
-"""The picture of a sweep: λ against the field, and a slice of the last magnetisation."""
+"""The plot of a simulation: λeff against the field, and a slice of the final magnetisation."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
-from polyhpc.report.figures import COLOURS, INK, PPM, save, styled
+from polyhpc.core.display import PPM
+from polyhpc.core.quantities import Result
+from polyhpc.report.figures import COLOURS, INK, save, styled
 from polyhpc.report.grains import draw_face
-from polyhpc.solver.result import FieldResult
 
 _ARROWS_ACROSS = 20
 
@@ -22,22 +23,35 @@ _ARROWS_ACROSS = 20
 @styled
 def plot_solution(
     path: Path,
-    results: Sequence[FieldResult],
+    results: Sequence[Result],
+    field_kA_m: float,
     m_slice: NDArray,
     grain_slice: NDArray,
     cell_nm: Sequence[float],
+    conditions: str,
 ) -> None:
-    """`m_slice` is [3, x, y] at the last field, and `grain_slice` the same plane's ids."""
+    """Save the plot of a sweep.
+
+    Args:
+        path: The picture to write.
+        results: One for each field, in the order visited.
+        field_kA_m: The field of the slice.
+        m_slice: [3, x, y]: the magnetisation over Ms in one plane.
+        grain_slice: [x, y]: the grain ids in that plane.
+        cell_nm: The voxel's edges.
+        conditions: The method, material, boundary and preload, which head the plot.
+    """
     figure = Figure(figsize=(10, 4.3))
     curve, plane = figure.subplots(1, 2)
     draw_curve(curve, results)
     draw_magnetisation(plane, m_slice, grain_slice, cell_nm)
-    plane.set_title(f"m at {results[-1].field_kA_m:g} kA/m")
+    plane.set_title(f"m at {field_kA_m:g} kA/m")
+    figure.suptitle(conditions, parse_math=False)
     save(figure, path)
 
 
-def draw_curve(axes: Axes, results: Sequence[FieldResult]) -> None:
-    """In visiting order, so that a loop is drawn as one."""
+def draw_curve(axes: Axes, results: Sequence[Result]) -> None:
+    """Plot λeff in ppm against the field. Points are joined in order, so a loop is drawn as one."""
     fields = np.array([result.field_kA_m for result in results])
     strains = PPM * np.array([result.lambda_eff for result in results])
     failed = ~np.array([result.converged for result in results])
@@ -56,8 +70,13 @@ def draw_curve(axes: Axes, results: Sequence[FieldResult]) -> None:
 def draw_magnetisation(
     axes: Axes, m_slice: NDArray, grain_slice: NDArray, cell_nm: Sequence[float]
 ) -> None:
-    """Arrows show m in the plane, and colour the component that leaves it."""
-    (nx, ny), (dx, dy) = grain_slice.shape, cell_nm[:2]
+    """Draw the in-plane magnetisation as arrows, and its z component as colour.
+
+    The arguments after `axes` are those of `plot_solution`.
+    """
+    nx, ny = grain_slice.shape
+    unit, unit_nm = ("µm", 1e3) if nx * cell_nm[0] >= 5000 else ("nm", 1)
+    dx, dy = (edge / unit_nm for edge in cell_nm[:2])
     limit = max(float(np.abs(m_slice[2]).max()), 0.05)
     scale = ScalarMappable(Normalize(-limit, limit), matplotlib.colormaps["coolwarm"])
     draw_face(axes, scale.to_rgba(m_slice[2]), grain_slice, Affine2D().scale(dx, dy))
@@ -73,7 +92,7 @@ def draw_magnetisation(
         scale=1.25 / gap,
         width=0.004,
     )
-    axes.set(xlim=(0, nx * dx), ylim=(0, ny * dy), xlabel="x (nm)", ylabel="y (nm)")
+    axes.set(xlim=(0, nx * dx), ylim=(0, ny * dy), xlabel=f"x ({unit})", ylabel=f"y ({unit})")
     axes.figure.colorbar(scale, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label="m along z")
 
 

@@ -7,13 +7,13 @@ The worst that a race or a kill leaves is a case in two shards, which readers co
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from polyhpc.store import schema
 from polyhpc.store.folder import StoreFolder
-from polyhpc.store.records import Case, preference
+from polyhpc.store.records import SolvedCase, preference
 from polyhpc.store.shard import Shard, ShardDamaged, ShardGone
 
 FULL_BYTES = 16 * 2**20
@@ -36,7 +36,7 @@ def compact(store: str | Path) -> tuple[list[Shard], list[Shard]]:
 
 
 def tidy(folder: StoreFolder) -> None:
-    """What a writer does after each shard. Usually there is nothing to merge."""
+    """Merge shards of like size if there are many. A writer calls this after each new shard."""
     if not _crowded_tiers(folder):
         return
     # Taking turns only saves work. A turn that a killed writer holds lapses with the clock.
@@ -66,39 +66,39 @@ def _is_mergeable(shard: Shard) -> bool:
 
 
 def _batches(shards: Sequence[Shard]) -> Iterator[list[Shard]]:
-    """Each is of one physics, and small enough to merge in memory."""
-    batches: dict[str | None, list[Shard]] = defaultdict(list)
-    sizes: dict[str | None, int] = defaultdict(int)
+    """Each is small enough to merge in memory."""
+    batch: list[Shard] = []
     for shard in filter(_is_mergeable, shards):
-        batches[shard.physics_tag].append(shard)
-        sizes[shard.physics_tag] += shard.size
-        if sizes[shard.physics_tag] >= 1.5 * FULL_BYTES:
-            del sizes[shard.physics_tag]
-            yield batches.pop(shard.physics_tag)
-    yield from batches.values()
+        batch.append(shard)
+        if sum(each.size for each in batch) >= 1.5 * FULL_BYTES:
+            yield batch
+            batch = []
+    yield batch
 
 
 def _merge(folder: StoreFolder, shards: Sequence[Shard]) -> None:
     if len(shards) < 2:
         return
-    cases: list[Case] = []
+    cases: list[SolvedCase] = []
     merged = []
     for shard in shards:
         # A damaged shard stays where it is, marked, for every reader to report.
         with suppress(ShardGone, ShardDamaged):
-            physics, held = shard.read(
-                lambda file: (schema.read_physics(file), schema.read_cases(file)), thorough=True
-            )
-            cases += held
+            cases += shard.read(schema.read_cases, thorough=True)
             merged.append(shard)
-    if len(merged) < 2:
-        return
-    cases.sort(key=lambda case: preference(case.unconverged, case.made_ns))
-    for shard in folder.publish({case.id: case for case in cases}.values(), physics):
+    if len(merged) > 1:
+        cases.sort(key=lambda case: preference(case.unconverged, case.made_ns))
+        folder.create()
+        replace_shards(folder, merged, {case.id: case for case in cases}.values())
+
+
+def replace_shards(folder: StoreFolder, old: Sequence[Shard], cases: Iterable[SolvedCase]) -> None:
+    """Publish `cases` and read them back, and only then delete the `old` shards."""
+    for shard in folder.publish(cases):
         with suppress(ShardGone):
             shard.check()
     with folder.writing():
-        for shard in merged:
+        for shard in old:
             shard.path.unlink(missing_ok=True)
 
 

@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import h5py
 
+from polyhpc.core.files import published, require_writable
 from polyhpc.errors import InputError, PolyhpcError
-from polyhpc.files import published, require_writable
 from polyhpc.store import schema
-from polyhpc.store.identity import Physics
-from polyhpc.store.records import Case, Failure
-from polyhpc.store.shard import Shard, ShardDamaged, ShardGone, physics_tag, require_version
+from polyhpc.store.records import Failure, SolvedCase
+from polyhpc.store.shard import Shard, ShardDamaged, ShardGone, require_version
 
 T = TypeVar("T")
 
@@ -28,6 +27,8 @@ STALE_LISTING_SECONDS = 90
 
 
 class StoreFolder:
+    """The files of one store, which need not exist yet."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.marker = self.path / "store.json"
@@ -36,10 +37,11 @@ class StoreFolder:
         self.damaged_folder = self.path / "damaged"
 
     def exists(self) -> bool:
+        """Whether the folder has been made a store."""
         return self.marker.exists()
 
-    def require(self) -> None:
-        """Refuse what is not a store that this version can read."""
+    def require(self) -> int:
+        """Refuse what is not a store that this release can read. Returns its format's version."""
         try:
             version = int(json.loads(self.marker.read_bytes())["version"])
         except (FileNotFoundError, NotADirectoryError):
@@ -54,34 +56,29 @@ class StoreFolder:
                 f'{self.marker}: is damaged; it should hold {{"version": {schema.FORMAT_VERSION}}}.'
             ) from None
         require_version(version, self.path)
+        return version
 
-    def require_fit_for(self, physics: Physics) -> None:
-        """Refuse a place that cannot be written, or that holds labels of other physics."""
+    def require_writable(self) -> None:
+        """Refuse a place where no store can be made, or whose store this release cannot add to."""
         require_writable(self.marker)
-        if not self.exists():
-            return
-        self.require()
-        tag = physics_tag(physics)
-        for shard in self.shards():
-            if shard.physics_tag not in (tag, None):
-                with suppress(ShardGone, ShardDamaged):
-                    held = shard.read(schema.read_physics)
-                    raise InputError(
-                        f"{self.path}: holds labels of other physics "
-                        f"({differences(held, physics)}); name another store for these."
-                    )
+        if self.exists():
+            self.require()
 
     def create(self) -> None:
+        """Make the store, or mark an old one with today's version, before anything is written.
+
+        An earlier release then refuses the store, and cannot misread it.
+        """
         with self.writing():
             for folder in (self.shard_folder, self.failure_folder):
                 folder.mkdir(parents=True, exist_ok=True)
-            if not self.exists():
+            if not self.exists() or self.require() < schema.FORMAT_VERSION:
                 with published(self.marker) as draft:
                     draft.write_text(json.dumps({"version": schema.FORMAT_VERSION}) + "\n")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """A full disk or quota becomes one message."""
+        """Turn an error of the file system, such as a full disk, into one message."""
         try:
             yield
         except OSError as error:
@@ -91,18 +88,18 @@ class StoreFolder:
                 f"intact; {fix} and run the same command again."
             ) from None
 
-    def publish(self, cases: Iterable[Case], physics: Physics) -> list[Shard]:
-        """One shard, or one for each set of label columns."""
+    def publish(self, cases: Iterable[SolvedCase]) -> list[Shard]:
+        """Write the cases as new shards, one for each set of label columns, and return those."""
         groups = defaultdict(list)
         for case in cases:
             groups[case.quantities].append(case)
         with self.writing():
             return [
-                Shard.publish(self.shard_folder, schema.encode(group, physics), physics)
-                for group in groups.values()
+                Shard.publish(self.shard_folder, schema.encode(group)) for group in groups.values()
             ]
 
     def shards(self) -> list[Shard]:
+        """The published shards, in order of name."""
         # A listing is not atomic: one that overlaps a compaction can miss both the old shard and
         # the new. Then the second listing has the new one.
         names = {*_names(self.shard_folder), *_names(self.shard_folder)}
@@ -115,10 +112,11 @@ class StoreFolder:
     def survey(
         self, reader: Callable[[h5py.File], T], thorough: bool = False
     ) -> tuple[dict[Shard, T], list[Shard]]:
-        """Read shards that hold every case published before the call, and name the damaged ones.
+        """Call `reader` on every shard. Returns its value for each, and the damaged shards.
 
-        A shard is deleted only after a newer one holds its cases, so when one has gone, listing
-        again finds them.
+        Every case that was published before the call is in a shard that is read. A shard is deleted
+        only after a newer one holds its cases, so when one has gone, listing again finds them.
+        `thorough` checks every byte.
         """
         found: dict[Shard, T] = {}
         damaged: list[Shard] = []
@@ -141,14 +139,17 @@ class StoreFolder:
             _outwait_stale_listing(gone, gone_since)
 
     def record_failure(self, failure: Failure) -> None:
+        """Write the record, in place of any earlier one of its case."""
         with self.writing(), published(self.failure_folder / f"{failure.case}.json") as draft:
             draft.write_text(json.dumps(asdict(failure)) + "\n")
 
     def failed_ids(self) -> set[str]:
+        """The ids of the cases that have a record of failure."""
         names = _names(self.failure_folder)
         return {name.removesuffix(".json") for name in names if name.endswith(".json")}
 
     def failures(self, case_ids: Iterable[str]) -> list[Failure]:
+        """The records of these cases, in order of structure."""
         failures = []
         for case in case_ids:
             path = self.failure_folder / f"{case}.json"
@@ -161,6 +162,7 @@ class StoreFolder:
         return sorted(failures, key=lambda failure: (failure.structure, failure.case))
 
     def forget_failures(self, case_ids: Iterable[str]) -> None:
+        """Delete the records of these cases. A case without one is passed over."""
         with self.writing():
             for case in case_ids:
                 (self.failure_folder / f"{case}.json").unlink(missing_ok=True)
@@ -178,25 +180,6 @@ class StoreFolder:
     def set_aside(self) -> list[Path]:
         """Damaged shards that a launch has taken out of the store."""
         return [self.damaged_folder / name for name in sorted(_names(self.damaged_folder))]
-
-
-def differences(held: Physics, given: Physics) -> str:
-    """Such as "stiffness: grain there, uniform here"."""
-    there, here = _flattened(held), _flattened(given)
-    if there.get("source") != here.get("source"):
-        there, here = ({"source": side.get("source", "simulated")} for side in (there, here))
-    elif (old := there.get("revision")) != (new := here.get("revision")):
-        return f"physics revision {old} there, {new} here: the two solvers give different labels"
-    keys = sorted(key for key in there | here if there.get(key) != here.get(key))
-    return "; ".join(f"{key}: {there.get(key)} there, {here.get(key)} here" for key in keys)
-
-
-def _flattened(settings: Physics, prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        nested = isinstance(value, dict)
-        flat |= _flattened(value, f"{prefix}{key}.") if nested else {prefix + key: value}
-    return flat
 
 
 def _names(folder: Path) -> list[str]:

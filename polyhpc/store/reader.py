@@ -1,8 +1,6 @@
 """Reading a store as it stood at one moment, whatever is written or compacted afterwards."""
 
-import json
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,117 +9,150 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from polyhpc.core.quantities import CONVERGED, Quantity
+from polyhpc.core.settings import as_clauses
 from polyhpc.errors import InputError, PolyhpcError
-from polyhpc.solver.settings import SolverSettings
 from polyhpc.store import schema
-from polyhpc.store.folder import StoreFolder, differences
-from polyhpc.store.quantities import CONVERGED, FIELD, IMPORTED, Quantity
-from polyhpc.store.records import Case, Failure, preference
+from polyhpc.store.conditions import MAIN_COLUMNS, StoredConditions
+from polyhpc.store.folder import StoreFolder
+from polyhpc.store.records import Failure, SolvedCase
+from polyhpc.store.selection import matching
 from polyhpc.store.shard import Shard, ShardDamaged, ShardGone
+from polyhpc.store.tables import CELL_COLUMNS, Tables
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.microstructure import Microstructure
 
 T = TypeVar("T")
 
-CELL_COLUMNS = ["cell_x_nm", "cell_y_nm", "cell_z_nm"]
-SHAPE_COLUMNS = ["nx", "ny", "nz"]
-_DIGITS = re.compile("[0-9]+")
 
+def open_store(store: str | Path, where: Iterable[str] | str = ()) -> "Snapshot":
+    """A snapshot of the store in a folder. A damaged shard is an error.
 
-def open_store(store: str | Path) -> "Snapshot":
-    """A snapshot of a whole store. A damaged shard is an error."""
+    `where` keeps only some labels. It is a clause such as `"stress_mpa=-7"`, a list of clauses, or
+    a mapping such as `{"stress_mpa": -7}`.
+    """
     snapshot = Snapshot(store)
     if snapshot.damaged:
         raise ShardDamaged(snapshot.damaged[0])
-    return snapshot
+    return snapshot.where(as_clauses(where or ()))
 
 
 class Snapshot:
-    """Labels are read at once; graphs and voxels when they are asked for.
+    """A store as it stood when it was opened.
 
-    Structures go by name. Where several share one, each has the start of its id appended.
+    Labels are read at once, and graphs and voxels when they are asked for. Structures go by name.
+    A label is *superseded*, and left out, when its structure's file has been edited and stored
+    again, or when a later revision of its method has solved it again.
     """
 
-    def __init__(self, store: str | Path, thorough: bool = False) -> None:
+    def __init__(self, store: str | Path, thorough: bool = False, values: bool = True) -> None:
+        """Open the store in a folder. Damaged shards are left out, and listed in `damaged`.
+
+        `thorough` checks every byte. Without `values`, the labels can only be counted.
+        """
         self._folder = StoreFolder(store)
         self._folder.require()
         self._failed_ids = self._folder.failed_ids()
-        self._indices, damaged = self._folder.survey(schema.read_index, thorough)
-        self._cases = _best_copies([index.cases for index in self._indices.values()])
-        self._shard_of = _locations(self._cases, self.shards)
+        reader = schema.read_index if values else schema.read_index_for_counting
+        indices, damaged = self._folder.survey(reader, thorough)
         self.path = self._folder.path
+        self.shards: list[Shard] = list(indices)
         self.damaged = [shard.path for shard in damaged]
-        self.physics = self._sole_physics()
-        self.quantities: dict[str, Quantity] = {quantity.name: quantity for quantity in IMPORTED}
-        for index in self._indices.values():
-            self.quantities |= {quantity.name: quantity for quantity in index.quantities}
+        self.tables = Tables(list(indices.values()))
+        self.rows = self.tables.labels
+        """The rows of `tables.labels` that are chosen, with the repeated and superseded ones."""
+        self.quantities: dict[str, Quantity] = self.tables.quantities
+        """The unit and meaning of each column of values."""
 
     def __repr__(self) -> str:
         return f"<store {self.path}: {len(self.structures)} structures, {len(self.labels)} labels>"
 
-    @property
-    def solver_settings(self) -> SolverSettings | None:
-        """Settings that give this store's labels, or None if they were imported."""
-        if "revision" not in self.physics:
-            return None
-        settings = {key: value for key, value in self.physics.items() if key != "revision"}
-        return SolverSettings.parse(settings, self.path)
+    def where(self, clauses: Iterable[str]) -> "Snapshot":
+        """The part that meets clauses such as `stress_mpa=-7`; see `selection.matching`."""
+        if not (clauses := list(clauses)):
+            return self
+        chosen = self.tables.labels.index[matching(self.tables, clauses)]
+        return self.only(self.rows.index.isin(chosen))
+
+    def only(self, chosen: NDArray[np.bool_]) -> "Snapshot":
+        """The part that has the `chosen` of `rows`, given as a truth value for each row."""
+        # The tables are shared, and the cached properties are worked out anew.
+        part = object.__new__(Snapshot)
+        kept = {key: value for key, value in vars(self).items() if not hasattr(Snapshot, key)}
+        vars(part).update(kept, rows=self.rows[chosen])
+        return part
+
+    @cached_property
+    def current_rows(self) -> pd.DataFrame:
+        """The `rows` that are in `all_labels`."""
+        return self.rows[~(self.rows["repeated"] | self.rows["superseded"])]
 
     @cached_property
     def labels(self) -> pd.DataFrame:
         """The converged rows of `all_labels`: what may be trained on."""
-        return self.all_labels[self.all_labels[CONVERGED.name]].reset_index(drop=True)
+        return self.table(self.current_rows[self.current_rows[CONVERGED.name]])
 
     @cached_property
     def all_labels(self) -> pd.DataFrame:
-        """A row a label: `structure`, each of `quantities`, `structure_id`, `case` and `step`."""
-        rows = pd.DataFrame(_label_columns(list(self._indices.values()), self.quantities.values()))
-        cases = self._cases[["structure_id", "case", "made_ns"]]
-        labels = rows.merge(cases, left_on="copy", right_index=True)
-        order, ascending = ["case", "step"], [True, True]
-        if self.physics.get("field_order") != "given":
-            # Sweeps of one structure through different lists of fields overlap.
-            labels = labels.sort_values([CONVERGED.name, "made_ns", "case"])
-            labels = labels.drop_duplicates(["structure_id", FIELD.name], keep="last")
-            order, ascending = [FIELD.name], [False]
-        rank = pd.Index(self.structures["structure_id"]).get_indexer(labels["structure_id"])
-        labels = labels.assign(rank=rank, structure=self.structures.index[rank])
-        labels = labels.sort_values(["rank", *order], ascending=[True, *ascending])
-        columns = ["structure", *self.quantities, "structure_id", "case", "step"]
-        return labels[columns].reset_index(drop=True)
+        """A row for each label that is not superseded, converged or not; see `table`."""
+        return self.table(self.current_rows)
+
+    def table(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Some `rows` in full: `structure`, each quantity, the ids, `step` and the conditions."""
+        tables, rows = self.tables, rows.reset_index(drop=True)
+        cases = tables.cases[["structure_id", "case"]].take(rows["case_place"])
+        conditions = tables.groups.take(rows["group"]).reset_index(drop=True)
+        conditions.insert(MAIN_COLUMNS.index("history"), "history", rows["history"].astype(str))
+        values = {"structure": tables.structures.index[rows["structure_place"]]}
+        values |= {name: tables.values(one, rows["row"]) for name, one in self.quantities.items()}
+        parts = [pd.DataFrame(values), cases.reset_index(drop=True), rows["step"], conditions]
+        return pd.concat(parts, axis="columns")
 
     @cached_property
     def structures(self) -> pd.DataFrame:
         """Indexed by name, in natural order. The shape is 0 and the cell NaN without voxels."""
-        table = self._cases.drop_duplicates("structure_id", keep="last")
-        shared = table["structure"].duplicated(keep=False)
-        unique = table["structure"] + "~" + table["structure_id"].str[:8]
-        table = table.set_index(table["structure"].mask(shared, unique))
-        table = table.loc[sorted(table.index.tolist(), key=_natural_order)]
-        kind, kinds = table["tags"].factorize()
-        tags = pd.DataFrame(map(json.loads, kinds)).reindex(kind).set_index(table.index)
-        columns = ["structure_id", "grains", "contacts", *SHAPE_COLUMNS, *CELL_COLUMNS, "case"]
-        return table[columns].join(tags.sort_index(axis="columns"), rsuffix="_tag")
+        places = np.unique(self.current_rows["structure_place"])
+        return self.tables.structures.take(places).drop(columns="superseded")
+
+    def conditions(self, rows: pd.DataFrame) -> list[StoredConditions]:
+        """The distinct conditions of the cases of some `rows`."""
+        places = self.tables.cases["conditions"].to_numpy()[rows["case_place"]]
+        return [self.tables.conditions[place] for place in np.unique(places)]
+
+    @cached_property
+    def physics(self) -> dict[str, Any]:
+        """The settings that all of the labels share, with their revision or their source."""
+        first, *others = [one.keys for one in self.conditions(self.current_rows)] or [{}]
+        shared = {
+            key: value
+            for key, value in first.items()
+            if key != "fields_kA_m" and all(other.get(key) == value for other in others)
+        }
+        if "revision" in shared:
+            cells = self.structures[CELL_COLUMNS].drop_duplicates().to_numpy().tolist()
+            shared["cell_nm"] = cells[0] if len(cells) == 1 else None
+        return shared
 
     @cached_property
     def done(self) -> frozenset[str]:
-        return frozenset(self._cases["case"].tolist())
+        """The id of every case in the store."""
+        return frozenset(self.tables.cases["id"].tolist())
 
     @cached_property
     def failures(self) -> list[Failure]:
-        return self._folder.failures(self._failed_ids - self.done)
-
-    @property
-    def shards(self) -> list[Shard]:
-        return list(self._indices)
+        """The cases that were given up, and have not been solved since."""
+        if not self._failed_ids:
+            return []
+        return self._folder.failures(self._failed_ids - self.done - self._shard_of.keys())
 
     def graphs(self, names: Iterable[str] | None = None) -> dict[str, GrainGraph]:
-        """By name, for these structures or for all."""
+        """The grain graphs of these structures, or of all, by name."""
         case_of = self._cases_of(self.structures.index if names is None else names)
         cases = self.cases(case_of.values())
         return {name: cases[case].structure.graph for name, case in case_of.items()}
 
     def microstructure(self, name: str) -> Microstructure:
+        """The structure of that name, with its voxels."""
         case = self._cases_of([name])[name]
         structure = self.cases([case])[case].structure
         if structure.cell_nm is None:
@@ -133,30 +164,41 @@ class Snapshot:
             structure.cell_nm,
             name=name,
             texture=structure.tags.get("texture"),
+            phase=structure.graph.phase,
         )
 
     def grain_lambda(self, labels: pd.DataFrame) -> list[NDArray[np.float64] | None]:
-        """For each of these rows of `labels`, every grain's λ; None for an imported label."""
+        """For each of these rows of `labels`, every grain's mean xx eigenstrain, as [grains].
+
+        An imported label gives None.
+        """
         cases = self.cases(labels["case"])
         tables = (cases[case].grain_lambda for case in labels["case"])
         steps = zip(tables, labels["step"], strict=True)
         return [None if table is None else table[step] for table, step in steps]
 
-    def cases(self, ids: Iterable[str]) -> dict[str, Case]:
-        """By id, with all but their voxels."""
+    def cases(self, ids: Iterable[str]) -> dict[str, SolvedCase]:
+        """The cases with these ids from the column `case`, by id. Their voxels are not read."""
         batches = self._read(ids, partial(schema.read_cases, voxels=False))
         return {case.id: case for batch in batches for case in batch}
 
+    @cached_property
+    def _shard_of(self) -> dict[str, Shard]:
+        """By the ids in the column `case`."""
+        cases = self.tables.cases
+        places = zip(cases["case"].tolist(), cases["shard"].tolist(), strict=True)
+        return {case: self.shards[place] for case, place in places}
+
     def _cases_of(self, names: Iterable[str]) -> dict[str, str]:
-        cases = self.structures["case"]
+        cases = self.tables.structures["case"]
         try:
             return {name: cases[name] for name in names}
         except KeyError as error:
             raise InputError(f"{self.path}: has no structure named {error}.") from None
 
-    def _read(self, ids: Iterable[str], reader: Callable[..., T]) -> list[T]:
-        """Call `reader(file, ids)` on each shard with some of these cases, wherever they move."""
-        waiting, results = set(ids), []
+    def _read(self, ids: Iterable[str], reader: Callable[..., T]) -> Iterator[T]:
+        """Yield `reader(file, ids)` of each shard with some of these cases, wherever they move."""
+        waiting = set(ids)
         while waiting:
             if lost := waiting - self._shard_of.keys():
                 raise PolyhpcError(
@@ -168,69 +210,7 @@ class Snapshot:
                 wanted.setdefault(self._shard_of[case], set()).add(case)
             try:
                 for shard, cases in wanted.items():
-                    results.append(shard.read(partial(reader, ids=cases)))
+                    yield shard.read(partial(reader, ids=cases))
                     waiting -= cases
             except ShardGone:
-                tables, _ = self._folder.survey(schema.read_case_table)
-                self._shard_of = _locations(_best_copies(list(tables.values())), list(tables))
-        return results
-
-    def _sole_physics(self) -> dict[str, Any]:
-        kinds = {shard.physics_tag: index.physics for shard, index in self._indices.items()}
-        if len(kinds) > 1:
-            (tag, one), (_, other), *_ = kinds.items()
-            raise InputError(
-                f"{self.path}: mixes labels of different physics; move the shards whose names "
-                f"start with {tag} to another store ({differences(one, other)})."
-            )
-        return next(iter(kinds.values()), {})
-
-
-def _best_copies(tables: Sequence[NDArray[np.void]]) -> pd.DataFrame:
-    """The copy of each case that counts, oldest first, indexed by its place among all copies."""
-    tables = tables or [schema.empty_case_table(0)]
-
-    def column(name: str) -> NDArray:
-        return np.concatenate([table[name] for table in tables])
-
-    texts = ("case", "structure_id", "structure", "tags")
-    copies = pd.DataFrame(
-        {name: pd.Series(np.strings.decode(column(name), "utf-8"), dtype=str) for name in texts}
-        | {name: np.diff(column(name))[:, 0] for name in ("grains", "contacts")}
-        | dict(zip(SHAPE_COLUMNS, column("shape").T, strict=True))
-        | dict(zip(CELL_COLUMNS, column("cell_nm").T, strict=True))
-        | {"made_ns": column("made_ns")}
-        | {"shard": np.repeat(np.arange(len(tables)), [len(table) for table in tables])}
-    )
-    worst_first = np.lexsort(preference(column("unconverged"), column("made_ns"))[::-1])
-    best = copies.iloc[worst_first].drop_duplicates("case", keep="last")
-    return best.sort_values(["made_ns", "case"])
-
-
-def _locations(cases: pd.DataFrame, shards: Sequence[Shard]) -> dict[str, Shard]:
-    return {case: shards[i] for case, i in zip(cases["case"].tolist(), cases["shard"], strict=True)}
-
-
-def _label_columns(
-    indices: Sequence[schema.Index], quantities: Iterable[Quantity]
-) -> dict[str, NDArray]:
-    """All shards' labels end to end. A quantity that a shard lacks is NaN there."""
-
-    def joined(parts: Iterable[NDArray], dtype: str) -> NDArray:
-        return np.concatenate([np.empty(0, dtype), *parts])
-
-    def column(labels: NDArray[np.void], name: str) -> NDArray:
-        return labels[name] if name in (labels.dtype.names or ()) else np.full(len(labels), np.nan)
-
-    counts = joined((np.diff(index.cases["labels"])[:, 0] for index in indices), "int64")
-    copy = np.repeat(np.arange(len(counts)), counts)
-    step = np.arange(len(copy)) - (np.cumsum(counts) - counts)[copy]
-    return {"copy": copy, "step": step} | {
-        q.name: joined((column(index.labels, q.name) for index in indices), q.dtype)
-        for q in quantities
-    }
-
-
-def _natural_order(name: str) -> tuple[str, str]:
-    """structure-2 comes before structure-10."""
-    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name), name
+                self._shard_of = Snapshot(self.path)._shard_of

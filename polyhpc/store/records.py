@@ -1,27 +1,31 @@
-"""What a store holds: cases with their labels, and records of the cases that failed."""
+"""What a store holds: solved cases with their labels, and records of the cases that failed."""
 
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc import __version__
-from polyhpc.solver.result import FieldResult
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.store.identity import case_id, content_id
-from polyhpc.store.quantities import CONVERGED, SIMULATED, Quantity, label_table, simulated_row
+from polyhpc.core.case import Conditions
+from polyhpc.core.quantities import CONVERGED, Quantity, Result
+from polyhpc.store.conditions import StoredConditions
 from polyhpc.store.voxels import PackedVoxels
 from polyhpc.structure.graph import GrainGraph, grain_graph
 from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.settings import ReadOptions
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 
 
 @dataclass(frozen=True, eq=False)
 class StoredStructure:
+    """A structure at one voxel size. One that was imported as a graph has no voxels."""
+
     id: str
     name: str
     graph: GrainGraph
@@ -29,64 +33,91 @@ class StoredStructure:
     cell_nm: tuple[float, float, float] | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     """Such as `{"texture": "fibre"}`. Each becomes a column of the table of structures."""
+    origin: str = ""
+    """The `origin_of` its file. A later structure of the same origin supersedes this one."""
 
     @classmethod
     def pack(
-        cls,
-        structure: Microstructure,
-        cell_nm: Sequence[float] | None = None,
-        structure_id: str | None = None,
-        tags: Mapping[str, str] | None = None,
+        cls, structure: Microstructure, structure_id: str | None = None, origin: str = ""
     ) -> Self:
+        """Build the grain graph and compress the voxels of a structure that has a voxel size.
+
+        `structure_id` is by default its `content_id`. `origin` is the `origin_of` its file.
+        """
         return cls(
-            structure_id or content_id(structure),
+            structure_id or structure.content_id(),
             structure.name,
-            grain_graph(structure, cell_nm),
+            grain_graph(structure),
             PackedVoxels.pack(structure.grain_ids),
-            structure.cell_edges_nm(cell_nm),
-            ({"texture": structure.texture} if structure.texture else {}) | dict(tags or {}),
+            structure.cell_edges_nm(),
+            {"texture": structure.texture} if structure.texture else {},
+            origin,
         )
 
 
+def origin_of(file: Path, options: ReadOptions, store: Path) -> str:
+    """The path from the store to a structure's file, with the options that make another of it.
+
+    It stays the same when a project's folder is moved, with its store and its files.
+    """
+    path = os.path.relpath(file.parent.resolve() / file.name, store.resolve())
+    path = os.fsencode(path).decode(errors="backslashreplace")
+    variant = {"phase", "keep_unassigned", "coarsen", "grain_angle_deg"}
+    chosen = options.model_dump(include=variant, exclude_defaults=True)
+    return path + "".join(f" ({key} {value})".casefold() for key, value in chosen.items())
+
+
 @dataclass(frozen=True, eq=False)
-class Case:
-    """One structure swept through its fields. It pickles small, so build it on the worker."""
+class SolvedCase:
+    """A case with its labels. It pickles small, so build it on the worker."""
 
     id: str
     structure: StoredStructure
+    conditions: StoredConditions
     quantities: tuple[Quantity, ...]
     labels: NDArray[np.void]
     """A row for each field in visiting order, and a column for each of `quantities`."""
     grain_lambda: NDArray[np.float64] | None = None
     """[fields, grains]"""
-    provenance: Mapping[str, object] = field(default_factory=lambda: {"polyhpc": __version__})
+    provenance: Mapping[str, object] = field(default_factory=dict)
     made_ns: int = field(default_factory=time.time_ns)
 
     @classmethod
-    def simulated(
+    def of(
         cls,
-        structure: Microstructure | StoredStructure,
-        results: Sequence[FieldResult],
-        settings: SolverSettings,
-        structure_id: str | None = None,
-        tags: Mapping[str, str] | None = None,
+        structure: StoredStructure,
+        conditions: Conditions | StoredConditions,
+        results: Sequence[Result],
+        **provenance: Any,
     ) -> Self:
-        """`structure_id` is by default a hash of the structure's content."""
-        if isinstance(structure, Microstructure):
-            structure = StoredStructure.pack(structure, settings.cell_nm, structure_id, tags)
-        physics = settings.physics()
+        """From a result for each field. `provenance` records such things as the device."""
+        if isinstance(conditions, Conditions):
+            conditions = StoredConditions.simulated(conditions)
+        if [result.field_kA_m for result in results] != conditions.keys["fields_kA_m"]:
+            raise ValueError(f"{structure.name}: its results are at other fields than its case")
+        quantities, labels = label_table(results)
+        per_grain = [result.grain_lambda for result in results]
         return cls(
-            case_id(structure.id, [result.field_kA_m for result in results], physics),
+            conditions.case_id(structure.id, structure.cell_nm),
             structure,
-            SIMULATED,
-            label_table(SIMULATED, [simulated_row(result) for result in results]),
-            np.array([result.grain_lambda for result in results]),
-            {"polyhpc": __version__} | settings.model_dump(mode="json", exclude=set(physics)),
+            conditions,
+            quantities,
+            labels,
+            None if per_grain[0] is None else np.array(per_grain),
+            {"polyhpc": __version__} | provenance,
         )
 
     @property
     def unconverged(self) -> int:
+        """How many of its labels did not converge."""
         return int(np.count_nonzero(~self.labels[CONVERGED.name]))
+
+
+def label_table(results: Sequence[Result]) -> tuple[tuple[Quantity, ...], NDArray[np.void]]:
+    """The columns of some results of one method, and a table with a row for each result."""
+    rows = [result.row() for result in results]
+    dtype = [(quantity.name, quantity.dtype) for quantity in rows[0]]
+    return tuple(rows[0]), np.array([tuple(row.values()) for row in rows], dtype)
 
 
 @dataclass(frozen=True)
@@ -95,8 +126,15 @@ class Failure:
 
     case: str
     structure: str
+    """The name of a generated structure, or the path of a file."""
     reason: str
     attempts: int = 1
+    origin: str = ""
+    """As `StoredStructure.origin`."""
+    conditions: dict[str, Any] | None = None
+    """`StoredConditions.keys`; None in a record of format 1."""
+    swept: str = ""
+    """Its values in a campaign's sweep, such as `stress_mpa=-7`."""
 
 
 def preference(unconverged: Count, made_ns: Count) -> tuple[Count, Count]:

@@ -1,4 +1,4 @@
-"""One published file. It never changes, and its name gives its physics, size and checksum."""
+"""One published file. It never changes, and its name gives its size and checksum."""
 
 import hashlib
 import os
@@ -10,14 +10,14 @@ from typing import Self, TypeVar
 
 import h5py
 
+from polyhpc.core.files import published
 from polyhpc.errors import InputError, PolyhpcError
-from polyhpc.files import published
-from polyhpc.store.identity import Physics, digest
 from polyhpc.store.schema import FORMAT_VERSION
 
 T = TypeVar("T")
 
-_NAME = re.compile(r"(?P<physics>[0-9a-f]{12})-(?P<size>\d+)-(?P<sha256>[0-9a-f]{64})\.h5")
+# In format 1 a name began with a hash of the shard's physics.
+_NAME = re.compile(r"([0-9a-f]{12}-)?(?P<size>\d+)-(?P<sha256>[0-9a-f]{64})\.h5")
 
 
 class ShardGone(Exception):
@@ -25,6 +25,8 @@ class ShardGone(Exception):
 
 
 class ShardDamaged(PolyhpcError):
+    """The bytes of the shard at `path` do not match the checksum in its name."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.path = path
@@ -36,11 +38,8 @@ class ShardDamaged(PolyhpcError):
         )
 
 
-def physics_tag(physics: Physics) -> str:
-    return digest(dict(physics))[:12]
-
-
 def require_version(version: int, source: Path) -> None:
+    """Refuse a store or a shard that a later release wrote."""
     if version > FORMAT_VERSION:
         raise InputError(
             f"{source}: has version {version} of the store format, and this polyhpc reads up to "
@@ -49,28 +48,34 @@ def require_version(version: int, source: Path) -> None:
 
 
 class Shard:
+    """A published HDF5 file of cases. `size` is in bytes, and 0 if its name gives none."""
+
     def __init__(self, path: Path, suspect: bool = False) -> None:
         self.path = path
         self.suspect = suspect
         """Someone has found it damaged, so every reader checks the whole file."""
         name = _NAME.fullmatch(path.name)
-        self.physics_tag = name["physics"] if name else None
         self.size = int(name["size"]) if name else 0
         self._sha256 = name["sha256"] if name else None
 
     @classmethod
-    def publish(cls, folder: Path, image: bytes, physics: Physics) -> Self:
-        name = f"{physics_tag(physics)}-{len(image)}-{hashlib.sha256(image).hexdigest()}.h5"
+    def publish(cls, folder: Path, image: bytes) -> Self:
+        """Write the bytes of an HDF5 file into `folder`, whole or not at all."""
+        name = f"{len(image)}-{hashlib.sha256(image).hexdigest()}.h5"
         with published(folder / name) as draft:
             draft.write_bytes(image)
         return cls(folder / name)
 
     @property
     def marker(self) -> Path:
+        """An empty file of this name tells other readers that the shard is suspect."""
         return self.path.with_suffix(".damaged")
 
     def read(self, reader: Callable[[h5py.File], T], thorough: bool = False) -> T:
-        """HDF5's own checksums guard what `reader` touches; `thorough` checks the rest too."""
+        """Open the file and return `reader(file)`. Raises `ShardGone` or `ShardDamaged`.
+
+        HDF5's own checksums guard what `reader` touches. `thorough` checks every byte first.
+        """
         if thorough or self.suspect or not self._sha256:
             self.check()
         try:
@@ -82,7 +87,10 @@ class Shard:
             raise PolyhpcError(f"{self.path}: cannot be read ({error}); try again.") from None
 
     def check(self) -> None:
-        """Only a wrong checksum counts as damage: a fault of the file system may pass."""
+        """Compare the whole file with its checksum. Raises `ShardGone` or `ShardDamaged`.
+
+        Only a wrong checksum counts as damage, because a fault of the file system may pass.
+        """
         try:
             with self.path.open("rb") as stream:
                 sha256 = hashlib.file_digest(stream, "sha256").hexdigest()

@@ -24,6 +24,7 @@ class PackedVoxels:
 
     @classmethod
     def pack(cls, grain_ids: NDArray[np.integer]) -> Self:
+        """Compress grain ids [x, y, z], in the smallest type of integer that holds them."""
         narrow = grain_ids.astype(np.min_scalar_type(grain_ids.max()))
         nx, ny, nz = narrow.shape
         thickness = min(nx, max(1, SLAB_VOXELS // (ny * nz)))
@@ -36,11 +37,13 @@ class PackedVoxels:
 
     @classmethod
     def read(cls, dataset: h5py.Dataset) -> Self:
+        """Take a shard's data set of grain ids as it is, without inflating it."""
         starts = range(0, len(dataset), dataset.chunks[0])
         slabs = tuple(dataset.id.read_direct_chunk((x, 0, 0))[1] for x in starts)
         return cls(dataset.shape, dataset.dtype, dataset.chunks, slabs)
 
     def write(self, group: h5py.Group, name: str) -> None:
+        """Add the data set `name` to an HDF5 group, without compressing again."""
         dataset = group.create_dataset(
             name, self.shape, self.dtype, chunks=self.slab_shape, compression="gzip"
         )

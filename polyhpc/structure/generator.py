@@ -1,13 +1,22 @@
 """Seeded periodic polycrystals."""
 
-import numpy as np
+import math
+from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
+from polyhpc.core.hashing import rounded
+from polyhpc.core.limits import check_grid
+from polyhpc.core.phases import UNASSIGNED, Phase
 from polyhpc.errors import InputError
-from polyhpc.structure.microstructure import Microstructure, voxel_edges
+from polyhpc.structure import inclusions
+from polyhpc.structure.microstructure import Microstructure, count_voxels, voxel_edges
 from polyhpc.structure.orientation import to_bunge
-from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.structure.sampling import sample_of
+from polyhpc.structure.settings import USUAL, GeneratorSettings
 from polyhpc.structure.tessellation import tessellate
-from polyhpc.structure.texture import draw_texture
+from polyhpc.structure.texture import draw_texture, random_texture
 
 # Raised whenever the same settings and seed would give another structure.
 GENERATOR_REVISION = 1
@@ -16,30 +25,108 @@ GENERATOR_REVISION = 1
 def generate(settings: GeneratorSettings, seed: int = 1, index: int = 0) -> Microstructure:
     """Structure number `index` of the series that `seed` starts; it depends on no other.
 
-    Shapes and orientations draw from separate streams, so that one set of grains can be given
-    several textures.
+    Shapes, orientations and inclusions draw from separate streams, so that one set of grains can
+    be given several textures, or pores.
     """
     if seed < 0 or index < 0:
         raise InputError("seed and index: give whole numbers of 0 or more.")
-    shapes, orientations = np.random.default_rng([seed, index]).spawn(2)
-    grains = int(shapes.integers(*settings.grains, endpoint=True))
+    check_grid(settings.grid, "grid")
+    shapes, orientations, second, pores = np.random.default_rng([seed, index]).spawn(4)
+    grains, cell_nm = int(shapes.integers(*settings.grains, endpoint=True)), cell_nm_of(settings)
     size_spread, stretch = _draw_shape(settings, shapes)
     diameters = shapes.lognormal(sigma=size_spread, size=grains)
     # Grains that are equiaxed on shortened cells are elongated on the real ones.
-    grain_ids = tessellate(settings.grid, np.array(settings.cell_nm) / stretch, diameters, shapes)
-    family, rotations = draw_texture(settings, grains, orientations)
+    grain_ids = tessellate(settings.grid, np.array(cell_nm) / stretch, diameters, shapes)
+    pore_ids = None
+    if settings.porosity:
+        voxels = _voxels(settings.porosity, grain_ids)
+        pore_ids = inclusions.pores(grain_ids, np.array(cell_nm), voxels, pores)
+    solid_ids = grain_ids if pore_ids is None else grain_ids[pore_ids < 0]
+
+    if settings.texture_from:
+        sample, family = sample_of(settings.texture_from), "sampled"
+        rows = sample.draw(count_voxels(solid_ids, grains), orientations)
+        euler, phase = sample.euler[rows], sample.phase[rows]
+    else:
+        family, rotations = draw_texture(settings, grains, orientations)
+        euler, phase = to_bunge(rotations), None
     name = generated_name(seed, index)
-    cell_nm = voxel_edges(settings.cell_nm, name)
-    return Microstructure(grain_ids, to_bunge(rotations), cell_nm, name=name, texture=family)
+    structure = Microstructure(grain_ids, euler, cell_nm, name=name, texture=family, phase=phase)
+    if settings.second_phase:
+        structure = _with_second_phase(structure, settings, pore_ids, second)
+    if pore_ids is not None:
+        structure = _overlaid(structure, pore_ids, np.zeros((grains, 3)), UNASSIGNED)
+    return structure
 
 
 def generated_name(seed: int, index: int) -> str:
+    """Such as `seed1-000007`."""
     return f"seed{seed}-{index:06d}"
+
+
+def cell_nm_of(settings: GeneratorSettings) -> tuple[float, float, float]:
+    """The voxel's edges. Unless they are given, `texture_from` sets them by its grain size."""
+    if settings.texture_from and not settings.has_cell_size:
+        if (grain_nm := sample_of(settings.texture_from).grain_nm) is None:
+            raise InputError(
+                f"{settings.texture_from}: has no length unit, and so no grain size; give the "
+                "voxel's size with --cell-um."
+            )
+        sides = [side for side in settings.grid if side > 1] or [1]
+        per_grain = math.prod(sides) / (sum(settings.grains) / 2)
+        return voxel_edges(rounded(grain_nm / per_grain ** (1 / len(sides))), "cell_nm")
+    return voxel_edges(settings.cell_nm, "cell_nm")
+
+
+def phases_of(settings: GeneratorSettings) -> tuple[Phase, ...]:
+    """Every phase that a structure of these settings can have."""
+    numbers = set(sample_of(settings.texture_from).phase.tolist()) if settings.texture_from else {1}
+    numbers |= {max(numbers) + 1} if settings.second_phase else set()
+    numbers |= {UNASSIGNED} if settings.porosity else set()
+    return tuple(map(Phase, sorted(numbers)))
+
+
+def _with_second_phase(
+    structure: Microstructure,
+    settings: GeneratorSettings,
+    pore_ids: NDArray[np.int32] | None,
+    rng: np.random.Generator,
+) -> Microstructure:
+    """It takes its share of the solid, and has no texture."""
+    ids, share, number = structure.grain_ids, settings.second_phase or 0, phases_of(settings)[-1]
+    is_solid = np.full(ids.shape, True) if pore_ids is None else pore_ids < 0
+    if settings.second_phase_at == "boundaries":
+        voxels = _voxels(share, ids[is_solid])
+        chosen = inclusions.rims(ids, np.array(structure.cell_nm), voxels, rng, is_solid)
+    else:
+        volumes = count_voxels(ids[is_solid], structure.grains)
+        chosen = inclusions.whole_grains(volumes, share, rng)[ids]
+    euler = to_bunge(random_texture(structure.grains, rng))
+    return _overlaid(structure, np.where(chosen, ids, -1), euler, number.number)
+
+
+def _overlaid(
+    structure: Microstructure, ids: NDArray[np.int32], euler: NDArray[np.float64], phase: int
+) -> Microstructure:
+    """With new grains of one phase, wherever their `ids` [x, y, z] are not −1."""
+    joint = np.where(ids < 0, structure.grain_ids, structure.grains + ids)
+    is_left = count_voxels(joint, structure.grains + len(euler)) > 0
+    return replace(
+        structure,
+        grain_ids=(np.cumsum(is_left, dtype=np.int32) - 1)[joint],
+        euler=np.vstack([structure.euler, euler])[is_left],
+        phase=np.append(structure.grain_phases(), np.full(len(euler), phase))[is_left],
+    )
+
+
+def _voxels(share: float, among: NDArray[np.int32]) -> int:
+    return max(round(share * among.size), 1)
 
 
 def _draw_shape(settings: GeneratorSettings, rng: np.random.Generator) -> tuple[float, np.ndarray]:
     """The spread of sizes, and the grains' relative length along each axis."""
-    size_spread, elongation, axis = 0.25, 1.0, "x"
+    size_spread, elongation = USUAL["size_spread"], USUAL["elongation"]
+    axis = USUAL["elongation_axis"]
     if settings.texture == "mixed":
         size_spread = rng.uniform(0.05, 0.5)
         elongation = 1.0 if rng.random() < 0.5 else 3 ** rng.uniform(-1, 1)

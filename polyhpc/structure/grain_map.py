@@ -1,7 +1,7 @@
 """Grains as a file holds them, with their phases and any voxels that are in no grain."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.limits import check_grains
+from polyhpc.core.material import Material
+from polyhpc.core.phases import CUBIC, NOT_STATED
 from polyhpc.errors import InputError
-from polyhpc.limits import check_grains
 from polyhpc.structure.graph import shared_faces
 from polyhpc.structure.microstructure import count_voxels
+from polyhpc.structure.orientation import from_bunge, off_cube_axes
 from polyhpc.structure.units import Edges, stated_cell_nm
 
-CUBIC, NOT_STATED = "cubic", "not stated"
+PORE = "pore"
+"""What a file calls the phase of its pores."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How an EBSD map was measured and read."""
+
+    points: int
+    columns: int
+    rows: int
+    grid: str
+    """`square` or `hexagonal`"""
+    step_um: float
+    indexed: int
+    """How many of the points were."""
+    specks: int
+    """How many points were given to a neighbouring grain."""
+    frame: str
+    """A key of `SCAN_FRAMES`."""
 
 
 @dataclass(frozen=True, eq=False)
 class GrainMap:
+    """What a reader found in the file at `path`. `solvable.to_structure` makes it fit to solve."""
+
     path: Path
     grain_ids: NDArray[np.int32]
     """Indexed [x, y, z]. Grains count from 0, and the id after the last marks no grain."""
@@ -37,9 +61,15 @@ class GrainMap:
     lattices: Mapping[str, str] = field(default_factory=dict)
     """Each phase's crystal system, where the file states it."""
     texture: str | None = None
+    substances: Mapping[str, str] = field(default_factory=dict)
+    """What an EBSD map says that each phase is made of."""
+    scan: Scan | None = None
+    measured_off_axes: NDArray[np.float64] | None = None
+    """[3]: for x, y and z, the mean `off_cube_axes` of a map's indexed points, as measured."""
 
     @property
     def grains(self) -> int:
+        """How many grains there are."""
         return len(self.euler)
 
     @property
@@ -74,11 +104,40 @@ class GrainMap:
             "cell_nm": list(self.cell_nm) if self.cell_nm else None,
             "phases": {
                 phase: {"lattice": lattice, "voxels": int(voxels[phases == phase].sum())}
+                | ({"name": self.substances[phase]} if phase in self.substances else {})
                 for phase, lattice in self.lattices_present().items()
             },
             "unassigned_voxels": self.grain_ids.size - int(voxels.sum()),
             "texture": self.texture,
+            "scan": self.scan and asdict(self.scan),
         }
+
+    def saturation(self, material: Material) -> NDArray[np.float64]:
+        """[3]: the assigned voxels' mean strain along x, y and z, when saturated that way."""
+        if (off_axes := self.measured_off_axes) is None:
+            volumes = self.voxels * (self.grain_phases() != PORE)
+            of_grains = off_cube_axes(from_bunge(self.euler).as_matrix())
+            off_axes = volumes @ of_grains / max(volumes.sum(), 1)
+        return material.lambda100 + (material.lambda111 - material.lambda100) * off_axes
+
+    def coarsened(self, factor: int) -> "GrainMap":
+        """The same box in voxels about `factor` times as long, each of the grain at its centre."""
+        fine = np.array(self.grain_ids.shape)
+        coarse = np.maximum(np.rint(fine / factor), 1).astype(int)
+        centres = ((2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(fine, coarse, strict=True))
+        ids = self.grain_ids[np.ix_(*centres)]
+        grain_ids, left = renumber(np.where(ids < self.grains, ids, -1), 0, self.path)
+        dx, dy, dz = (np.array(self.spacing) * fine / coarse).tolist()
+        return replace(
+            self,
+            grain_ids=grain_ids,
+            file_ids=self.file_ids[left],
+            euler=self.euler[left],
+            spacing=(dx, dy, dz),
+            # A placeholder size stays one.
+            unit=self.unit if self.cell_nm else None,
+            phases=self.grain_phases()[left],
+        )
 
     def may_be_cubic(self) -> NDArray[np.bool_]:
         """[grains]: true unless the file gives the grain's phase another lattice."""
@@ -103,7 +162,10 @@ def may_be_cubic(phases: NDArray[np.str_], lattices: Mapping[str, str]) -> NDArr
 def renumber(
     ids: NDArray[np.integer], first_id: int, path: Path
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """A `GrainMap`'s `grain_ids` and `file_ids`. Ids under `first_id` mark no grain."""
+    """Number a file's grains from 0, given its `ids` [x, y, z]. Ids under `first_id` mark no grain.
+
+    Returns a `GrainMap`'s `grain_ids` [x, y, z] and `file_ids` [grains].
+    """
     if ids.dtype.kind not in "iu":
         raise InputError(f"{path}: its grain ids are {ids.dtype} values; they must be integers.")
     present = np.unique(np.concatenate([np.unique(plane) for plane in ids]))

@@ -29,9 +29,12 @@ class GrainGraph:
     It is not rescaled to unit length. Grains that touch on opposite sides, as in a periodic
     laminate, have a mean of zero, and `axis_area_nm2` still tells how the contact lies.
     """
+    phase: NDArray[np.int32] | None = None
+    """[grains]: as `Microstructure.phase`."""
 
     @property
     def grains(self) -> int:
+        """How many grains there are."""
         return len(self.euler)
 
     @property
@@ -44,25 +47,38 @@ class GrainGraph:
         """[pairs]: area of all the voxel faces that a pair shares."""
         return None if self.axis_area_nm2 is None else self.axis_area_nm2.sum(axis=1)
 
+    def grain_phases(self) -> NDArray[np.int32]:
+        """[grains]: the number of each grain's phase."""
+        return np.ones(self.grains, np.int32) if self.phase is None else self.phase
+
     def node_features(self) -> NDArray[np.float64]:
         """[grains, 5]: the features of Dai et al. (2021), ordered as `NODE_FEATURES`."""
         return np.column_stack([self.euler, self.voxels, self.neighbours])
 
 
 def grain_graph(structure: Microstructure, cell_nm: Sequence[float] | None = None) -> GrainGraph:
-    """The graph with periodic wrap. `cell_nm` overrides the structure's own, as in a solve."""
+    """The graph of a structure, in which grains also touch across the faces of the periodic box.
+
+    `cell_nm` (the x edge, or all three) replaces the structure's own voxel size, as in a solve.
+    """
     cell = np.array(structure.cell_edges_nm(cell_nm))
     edges, faces = shared_faces(structure.grain_ids, structure.grains)
     areas = faces * (cell.prod() / cell)[:, None]
     axis_area = areas.sum(axis=2)
     normal = (areas[..., 0] - areas[..., 1]) / axis_area.sum(axis=1, keepdims=True)
-    return GrainGraph(structure.euler, structure.voxels(), edges, axis_area, normal)
+    return GrainGraph(
+        structure.euler, structure.voxels(), edges, axis_area, normal, structure.phase
+    )
 
 
 def shared_faces(
     grain_ids: NDArray[np.int32], grains: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """Pairs that touch, and their faces counted by [pair, axis, second grain ahead or behind]."""
+    """Find the grains that touch in periodic `grain_ids` [x, y, z], which run up to `grains` - 1.
+
+    Returns the pairs [pairs, 2], lower id first, and their counts of shared voxel faces
+    [pairs, 3, 2]. The counts are by axis, and by whether the second grain lies ahead or behind.
+    """
     codes, counts = [], []
     for axis in range(3):
         ahead = np.roll(grain_ids, -1, axis)

@@ -1,20 +1,26 @@
 """A periodic box of voxels, each in one grain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.hashing import digest, digest_bytes
+from polyhpc.core.limits import MAX_CELL_NM, MIN_CELL_NM
+from polyhpc.core.phases import Phase
 from polyhpc.errors import InputError
-from polyhpc.limits import MAX_CELL_NM, MIN_CELL_NM
 from polyhpc.structure.orientation import check_radians, from_bunge
 from polyhpc.structure.units import NO_SIZE
+
+MAX_PHASES = 255
 
 
 @dataclass(frozen=True, eq=False)
 class Microstructure:
+    """A polycrystal on a periodic grid. Its arrays are checked when it is made."""
+
     grain_ids: NDArray[np.int32]
     """Indexed [x, y, z]; every id from 0 to the number of grains less one is in use."""
     euler: NDArray[np.float64]
@@ -25,6 +31,10 @@ class Microstructure:
     name: str = "structure"
     texture: str | None = None
     """The family that a generated structure was drawn from: random, fibre or component."""
+    phase: NDArray[np.int32] | None = None
+    """[grains]: each grain's phase, numbered from 1, or 0 for a pore. None means that all are 1."""
+    phase_facts: tuple[Phase, ...] = ()
+    """What its file said of the phases."""
 
     def __post_init__(self) -> None:
         ids, euler = np.asarray(self.grain_ids), np.asarray(self.euler, np.float64)
@@ -43,6 +53,8 @@ class Microstructure:
             raise InputError(
                 f"{self.name}: grain {voxels.argmin()} has no voxels; drop its row and renumber."
             )
+        if self.phase is not None:
+            object.__setattr__(self, "phase", checked_phases(self.phase, len(euler), self.name))
         object.__setattr__(self, "aspect", voxel_edges(self.aspect, self.name))
         if self.cell_nm is not None:
             object.__setattr__(self, "cell_nm", voxel_edges(self.cell_nm, self.name))
@@ -54,32 +66,73 @@ class Microstructure:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The number of voxels along x, y and z."""
         nx, ny, nz = self.grain_ids.shape
         return nx, ny, nz
 
     @property
     def grains(self) -> int:
+        """How many grains there are."""
         return len(self.euler)
 
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        """Those that have grains."""
+        facts = {one.number: one for one in self.phase_facts}
+        return tuple(facts.get(n, Phase(n)) for n in np.unique(self.grain_phases()).tolist())
+
+    def grain_phases(self) -> NDArray[np.int32]:
+        """[grains]: the number of each grain's phase."""
+        return np.ones(self.grains, np.int32) if self.phase is None else self.phase
+
     def voxels(self) -> NDArray[np.int64]:
-        """How many voxels each grain has."""
+        """[grains]: how many voxels each grain has."""
         return count_voxels(self.grain_ids, self.grains)
 
     def rotations(self) -> NDArray[np.float64]:
-        """Each grain's Q, which takes crystal components to sample components."""
+        """[grains, 3, 3]: each grain's Q, which takes crystal components to sample components."""
         return from_bunge(self.euler).as_matrix()
 
     def cell_edges_nm(self, override: Sequence[float] | None = None) -> tuple[float, float, float]:
-        """The voxel's edges; an override of one number is the x edge, and keeps the aspect."""
-        if override is None:
-            if self.cell_nm is None:
-                raise InputError(f"{self.name}: {NO_SIZE}; give --cell-nm.")
-            return self.cell_nm
-        if len(override) == 1:
-            aspect = self.cell_nm or self.aspect
-            override = [override[0] * (edge / aspect[0]) for edge in aspect]
-        x, y, z = override
-        return x, y, z
+        """The voxel's edges. An `override` of one number is the x edge, and keeps the aspect."""
+        if override is not None:
+            return scaled_edges(self.cell_nm or self.aspect, override)
+        if self.cell_nm is None:
+            raise InputError(f"{self.name}: {NO_SIZE}; give --cell-nm.")
+        return self.cell_nm
+
+    def resized(self, cell_nm: Sequence[float] | None) -> "Microstructure":
+        """The same grains on voxels of `cell_edges_nm(cell_nm)`."""
+        edges = self.cell_edges_nm(cell_nm)
+        return self if edges == self.cell_nm else replace(self, cell_nm=edges)
+
+    def content_id(self) -> str:
+        """A hash of the voxels, their size, the orientations and the phases, but not the name."""
+        cell = np.array(self.cell_nm or self.aspect, dtype=float).tolist()
+        arrays = [(self.grain_ids, "<i4"), (self.euler, "<f8"), (self.phase, "<i4")]
+        hashes = [
+            digest_bytes(np.ascontiguousarray(array, dtype).data)
+            for array, dtype in arrays
+            if array is not None
+        ]
+        return digest([self.shape, self.cell_nm is None, cell, *hashes])
+
+
+def scaled_edges(own: Sequence[float], override: Sequence[float]) -> tuple[float, float, float]:
+    """Three edges from an `override` of three, or of the x edge alone in the ratios of `own`."""
+    x, y, z = override if len(override) == 3 else [override[0] * (edge / own[0]) for edge in own]
+    return x, y, z
+
+
+def checked_phases(given: NDArray, grains: int, source: str | Path) -> NDArray[np.int32] | None:
+    """[grains]: a phase number for each grain, or None if every one is 1."""
+    phase = np.asarray(given)
+    if phase.shape != (grains,) or not np.isin(phase, np.arange(MAX_PHASES + 1)).all():
+        raise InputError(
+            f"{source}: phase needs a whole number from 1 to {MAX_PHASES} for each of the "
+            f"{grains} rows of euler, or 0 for a pore."
+        )
+    return None if (phase == 1).all() else phase.astype(np.int32)
 
 
 def voxel_edges(
@@ -97,7 +150,10 @@ def voxel_edges(
 
 
 def count_voxels(grain_ids: NDArray[np.integer], grains: int) -> NDArray[np.int64]:
-    """Each grain's voxels, a slab at a time because bincount widens its input to 64 bits."""
+    """[grains]: how many voxels of `grain_ids` [x, y, z] each grain has.
+
+    They are counted a slab at a time, because bincount widens its input to 64 bits.
+    """
     counts = np.zeros(grains, np.int64)
     for slab in np.array_split(grain_ids, 1 + grain_ids.size // 2**24):
         counts += np.bincount(slab.ravel(), minlength=grains)

@@ -12,11 +12,15 @@ CUBIC_SYMMETRY = Rotation.create_group("O")
 
 
 def from_bunge(euler: NDArray[np.floating]) -> Rotation:
+    """The rotations of Bunge angles [..., 3] in radians."""
     return Rotation.from_euler("ZXZ", euler)
 
 
 def to_bunge(rotations: Rotation) -> NDArray[np.float64]:
-    """Angles in [0, 2π). Where Φ is 0 or π only their sum matters, and any split is right."""
+    """Bunge angles [..., 3] in radians, from 0 to 2π.
+
+    Where Φ is 0 or π, only the sum or the difference of the other two is determined.
+    """
     x, y, z, w = rotations.as_quat().T
     half_sum, half_difference = np.arctan2(z, w), np.arctan2(y, x)
     tilt = 2 * np.arctan2(np.hypot(x, y), np.hypot(z, w))
@@ -26,28 +30,37 @@ def to_bunge(rotations: Rotation) -> NDArray[np.float64]:
 
 
 def mean_orientations(
-    rotations: Rotation, grain_of: NDArray[np.integer], cubic: NDArray[np.bool_]
+    rotations: Rotation, grain_of: NDArray[np.integer], symmetry: Rotation
 ) -> Rotation:
-    """Each grain's mean, where `grain_of` names each rotation's grain and none is left out.
+    """Each grain's mean orientation, from the `rotations` of its voxels.
 
-    A scan reports any of a crystal's equivalent orientations, so each is first turned into the
-    one closest to its grain's estimate. For a grain that is not `cubic` the first one stands.
+    `grain_of` [voxels] gives each rotation's grain, and every grain has at least one. A scan
+    reports any of a crystal's equivalent orientations, so each is first turned into the one closest
+    to its grain's estimate.
     """
-    first = rotations[np.unique(grain_of, return_index=True)[1]].as_quat()
-    mean = Rotation.from_quat(first)
+    mean = Rotation.from_quat(rotations[np.unique(grain_of, return_index=True)[1]].as_quat())
     # The second pass starts from the mean, in case the first voxel was an outlier.
     for _ in range(2):
         offset = mean[grain_of].inv() * rotations
         closest = np.concatenate(
             [
-                np.abs(part @ CUBIC_SYMMETRY.as_quat().T).argmax(axis=1)
+                np.abs(part @ symmetry.as_quat().T).argmax(axis=1)
                 for part in np.array_split(offset.as_quat(), 1 + len(offset) // 2**18)
             ]
         )
-        nearest = (offset * CUBIC_SYMMETRY[closest].inv()).as_quat(canonical=True)
+        nearest = (offset * symmetry[closest].inv()).as_quat(canonical=True)
         total = np.column_stack([np.bincount(grain_of, component) for component in nearest.T])
         mean = mean * Rotation.from_quat(total)
-    return Rotation.from_quat(np.where(cubic[:, None], mean.as_quat(), first))
+    return mean
+
+
+def cubic_means(
+    rotations: Rotation, grain_of: NDArray[np.integer], cubic: NDArray[np.bool_]
+) -> Rotation:
+    """The same for grains that are `cubic` [grains]. Any other grain takes its first rotation."""
+    first = rotations[np.unique(grain_of, return_index=True)[1]].as_quat()
+    means = mean_orientations(rotations, grain_of, CUBIC_SYMMETRY).as_quat()
+    return Rotation.from_quat(np.where(cubic[:, None], means, first))
 
 
 def in_radians(angles: NDArray, degrees: bool, source: str | Path) -> NDArray[np.float64]:
@@ -78,7 +91,23 @@ def check_radians(
 def misorientation(
     first: NDArray[np.floating], second: NDArray[np.floating]
 ) -> NDArray[np.float64]:
-    """The smallest angle, in radians, between cubic crystals with these rows of Bunge angles."""
-    difference = (from_bunge(first).inv() * from_bunge(second)).as_quat()
-    cosine = np.abs(difference @ CUBIC_SYMMETRY.as_quat().T).max(axis=-1)
+    """[pairs]: the smallest angle between two cubic crystals, in radians.
+
+    `first` and `second` are their Bunge angles [pairs, 3], in radians.
+    """
+    return angle_between(from_bunge(first), from_bunge(second), CUBIC_SYMMETRY)
+
+
+def angle_between(first: Rotation, second: Rotation, symmetry: Rotation) -> NDArray[np.float64]:
+    """The same for rotations, of crystals with any `symmetry`."""
+    cosine = np.abs((first.inv() * second).as_quat() @ symmetry.as_quat().T).max(axis=-1)
     return 2 * np.arccos(np.minimum(cosine, 1))
+
+
+def off_cube_axes(direction: NDArray[np.float64]) -> NDArray[np.float64]:
+    """0 for a unit `direction` [..., 3] along a crystal's ⟨100⟩, and 1 along its ⟨111⟩.
+
+    Saturated that way, the crystal strains by λ100 + (λ111 − λ100) times this.
+    """
+    squares = direction * direction
+    return 1.5 * (1 - np.einsum("...i,...i", squares, squares))

@@ -6,13 +6,43 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from polyhpc.limits import MAX_CELL_NM, MAX_GRAINS, MIN_CELL_NM, check_grid
-from polyhpc.settings import Settings, listed
+from polyhpc.core.case import CellEdge, CellEdgeUm, VoxelSize
+from polyhpc.core.hashing import rounded
+from polyhpc.core.limits import MAX_GRAINS, check_grid_size
+from polyhpc.core.load import unit_vector
+from polyhpc.core.material import Materials
+from polyhpc.core.phases import UNASSIGNED
+from polyhpc.core.settings import Settings, listed
+from polyhpc.errors import InputError
 
 Count = Annotated[int, Field(ge=1)]
-CellEdge = Annotated[float, Field(ge=MIN_CELL_NM, le=MAX_CELL_NM)]
 Vector = tuple[float, float, float]
 
+# What each of these keys means when it is left unset, unless the texture is `mixed`.
+USUAL: dict[str, Any] = {
+    "spread_deg": 10.0,
+    "fibre_direction": (1, 1, 2),
+    "fibre_axis": (1, 0, 0),
+    "component_deg": (0, 0, 0),
+    "size_spread": 0.25,
+    "elongation": 1.0,
+    "elongation_axis": "x",
+}
+# Where a map's own x and y point, in the frame of its Euler angles.
+SCAN_FRAMES = {
+    "edax-1": ("y", "x"),
+    "edax-2": ("−y", "−x"),
+    "edax-3": ("x", "−y"),
+    "edax-4": ("−x", "y"),
+    "oxford": ("x", "−y"),
+    "aligned": ("x", "y"),
+    "turned-90": ("y", "−x"),
+    "turned-180": ("−x", "−y"),
+    "turned-270": ("−y", "x"),
+}
+# What a scan's texture is given, unless there are too few voxels.
+_SAMPLED_GRAINS = 1000
+_FILL_OR_KEEP = "fill_unassigned would leave no voxels for phase 0; fill them or keep them"
 _TEXTURES_THAT_USE = {
     "fibre_direction": ("fibre",),
     "fibre_axis": ("fibre",),
@@ -32,6 +62,9 @@ class GeneratorSettings(Settings):
     )
     cell_nm: tuple[CellEdge, ...] = Field(
         (2.0, 2.0, 2.0), description="Voxel edges x,y,z, or one number for a cube."
+    )
+    cell_um: tuple[CellEdgeUm, ...] | None = Field(
+        None, exclude=True, description="The same in micrometres."
     )
     texture: Literal["random", "fibre", "component", "mixed"] = Field(
         "random", description="The family of orientations; `mixed` draws one of the other three."
@@ -67,12 +100,27 @@ class GeneratorSettings(Settings):
         None, description="The axis of that length. By default x."
     )
 
+    texture_from: Path | None = Field(
+        None,
+        description="Take orientations, phase fractions and grain size from this structure file, "
+        f"for {_SAMPLED_GRAINS} grains by default.",
+    )
+    second_phase: float | None = Field(
+        None, ge=0, le=0.95, description="The share of the solid that is a second phase."
+    )
+    second_phase_at: Literal["grains", "boundaries"] | None = Field(
+        None, description="It forms whole grains (the default), or a film or matrix between them."
+    )
+    porosity: float | None = Field(
+        None, ge=0, le=0.9, description="The share of the box that is pores."
+    )
+
     @field_validator("texture", mode="before")
     @classmethod
     def _either_spelling(cls, word: Any) -> Any:
         return "fibre" if str(word).casefold() == "fiber" else word
 
-    @field_validator("grid", "cell_nm", mode="before")
+    @field_validator("grid", "cell_nm", "cell_um", mode="before")
     @classmethod
     def _one_or_three(cls, given: Any) -> Any:
         numbers = listed(given)
@@ -101,7 +149,18 @@ class GeneratorSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_grid(self.grid, "grid")
+        if self.cell_um:
+            typed = {
+                key: getattr(self, key) for key in self.model_fields_set & {*VoxelSize.model_fields}
+            }
+            object.__setattr__(self, "cell_nm", VoxelSize.parse(typed).edges_nm)
+        check_grid_size(self.grid, "grid")
+        if self.texture_from and "texture" in self.model_fields_set:
+            raise ValueError("texture and texture_from both give the orientations; keep one")
+        if self.texture_from and "grains" not in self.model_fields_set:
+            object.__setattr__(self, "grains", (min(_SAMPLED_GRAINS, math.prod(self.grid)),) * 2)
+        if self.second_phase_at and self.second_phase is None:
+            raise ValueError("second_phase_at has no effect without second_phase; give its share")
         fewest, most = self.grains
         if fewest > most:
             raise ValueError(f"grains: the range {fewest},{most} must run from low to high")
@@ -121,6 +180,32 @@ class GeneratorSettings(Settings):
             raise ValueError("a fibre's direction and axis cannot be 0,0,0")
         return self
 
+    @property
+    def has_cell_size(self) -> bool:
+        """Whether the voxel's size was given."""
+        return bool(self.model_fields_set & VoxelSize.model_fields.keys())
+
+    def recipe(self) -> dict[str, Any]:
+        """The keys that decide the structure, with one spelling for each meaning.
+
+        The content of `texture_from` counts too, and its path does not.
+        """
+
+        def canonical(key: str, value: Any) -> Any:
+            return rounded(unit_vector(value) if key.startswith("fibre_") else value)
+
+        keys = self.model_dump(include=set(GeneratorSettings.model_fields), exclude_none=True)
+        unused = ["texture_from", *(k for k in ("second_phase", "porosity") if not keys.get(k))]
+        if not (self.second_phase and self.second_phase_at == "boundaries"):
+            unused.append("second_phase_at")
+        keys = {key: canonical(key, value) for key, value in keys.items() if key not in unused}
+        if self.texture == "mixed":
+            return keys
+        if self.elongation in (None, 1):
+            keys.pop("elongation_axis", None)
+        usual = {key: canonical(key, value) for key, value in USUAL.items()}
+        return {key: value for key, value in keys.items() if value != usual.get(key)}
+
 
 class ReadOptions(Settings):
     """What a structure file does not say, or says in a way that the solver cannot take."""
@@ -136,6 +221,18 @@ class ReadOptions(Settings):
         description="Give each unassigned voxel to the nearest grain. At most half of the voxels "
         "may be filled.",
     )
+    keep_unassigned: bool = Field(
+        False, description="Keep them as phase 0 instead, as `--material 0=pore` does."
+    )
+    coarsen: int = Field(1, ge=1, le=1000, description="Make voxels this many times as long.")
+    grain_angle_deg: float = Field(
+        5.0, gt=0, le=45, description="In an EBSD map, neighbours that differ less are one grain."
+    )
+    scan_frame: Literal[*SCAN_FRAMES] | None = Field(  # type: ignore[valid-type]
+        None,
+        description="How a map's axes lie to those of its Euler angles. By default `edax-2` for "
+        ".ang and `oxford` for .ctf.",
+    )
     degrees: bool = Field(False, description="The file's Euler angles are in degrees.")
     damask_material: Path | None = Field(
         None, description="The material YAML of a .vti file. By default, the one beside it."
@@ -145,3 +242,17 @@ class ReadOptions(Settings):
         description="Read a .tesr file's orientations so, in the words of Neper 4.10 and later, "
         "whatever the file says.",
     )
+
+    @model_validator(mode="after")
+    def _fill_or_keep(self) -> Self:
+        if self.fill_unassigned and self.keep_unassigned:
+            raise ValueError(_FILL_OR_KEEP)
+        return self
+
+    def for_materials(self, *materials: Materials) -> Self:
+        """These options, but keeping the unassigned voxels if they are given a material."""
+        if not any(str(UNASSIGNED) in one.by_phase for one in materials):
+            return self
+        if self.fill_unassigned:
+            raise InputError(f"{_FILL_OR_KEEP}.")
+        return self.model_copy(update={"keep_unassigned": True})

@@ -1,15 +1,22 @@
-"""Making a file's grains fit to solve: one cubic phase, with every voxel in a grain."""
+"""Making a file's grains fit to solve: every voxel in a grain, and every phase with a number."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.phases import NOT_STATED, UNASSIGNED, Phase
 from polyhpc.errors import InputError
-from polyhpc.structure.grain_map import GrainMap
-from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.grain_map import PORE, GrainMap
+from polyhpc.structure.microstructure import MAX_PHASES, Microstructure
+from polyhpc.structure.settings import SCAN_FRAMES, ReadOptions
 from polyhpc.structure.units import sides_text
+
+# The points of an EBSD map that were not indexed are filled up to this share, unasked.
+MOST_UNINDEXED = 0.25
+# A data sheet of this many voxels takes a minute or two.
+_QUICK_VOXELS = 256**2
 
 
 class _Gap(NamedTuple):
@@ -19,50 +26,60 @@ class _Gap(NamedTuple):
     box_voxels: int
 
     @property
+    def share(self) -> float:
+        return self.voxels / self.box_voxels
+
+    @property
     def may_be_filled(self) -> bool:
         """Past half of the box, the result would be mostly invention."""
         return 2 * self.voxels <= self.box_voxels
 
     def __str__(self) -> str:
-        share = self.voxels / self.box_voxels
-        percent = np.format_float_positional(100 * share, 3, fractional=False, trim="-")
+        percent = np.format_float_positional(100 * self.share, 3, fractional=False, trim="-")
         return f"{self.voxels:,} of {self.box_voxels:,} voxels ({percent}%)"
 
 
 def to_structure(grains: GrainMap, options: ReadOptions) -> Microstructure:
-    """The phase that `options` keeps, filled if they allow it, or an `InputError` with the fix."""
-    # No choice of phase can help here, so this comes before any advice on phases.
-    if not (gap := _gap(grains, np.ones(grains.grains, bool))).may_be_filled:
-        raise InputError(
-            f"{grains.path}: {gap} are unassigned. The solver has no pores, and filling them "
-            "would invent most of the structure; crop the file to a part that its grains fill."
-        )
+    """The phases that `options` keep, filled if they allow it, or an `InputError` with the fix."""
     kept = _kept_grains(grains, options.phase)
-    grain_ids = grains.grain_ids
-    if _gap(grains, kept).voxels:
+    grain_ids, euler = grains.grain_ids, grains.euler[kept]
+    phase, facts = numbered_phases(grains, kept, merged=options.phase is not None)
+    if _gap(grains, kept).voxels and options.keep_unassigned:
+        number = np.where(kept, np.cumsum(kept) - 1, len(euler))
+        grain_ids = np.append(number, len(euler)).astype(np.int32)[grain_ids]
+        euler, phase = np.vstack([euler, np.zeros(3)]), np.append(phase, UNASSIGNED)
+    elif _gap(grains, kept).voxels:
         _require_fillable(grains, kept, options)
         grain_ids = _filled(grains, kept)
-    return Microstructure(
-        grain_ids,
-        grains.euler[kept],
-        grains.cell_nm,
-        grains.spacing,
-        grains.path.stem,
-        grains.texture,
-    )
+    cell = grains.cell_nm, grains.spacing
+    return Microstructure(grain_ids, euler, *cell, grains.path.stem, grains.texture, phase, facts)
 
 
 def reading_notes(grains: GrainMap, options: ReadOptions) -> list[str]:
-    """A sentence for the unit that `to_structure` used, and one for the share that it filled."""
+    """A sentence for each thing that `to_structure` assumed or changed."""
     notes = []
     if grains.unit and grains.cell_nm:
         notes.append(
-            f"{grains.path}: its lengths are in {grains.unit}, so a voxel is "
-            f"{sides_text(grains.cell_nm)} nm unless --cell-nm is given."
+            f"its lengths are in {grains.unit}, so a voxel is {sides_text(grains.cell_nm)} nm "
+            "unless --cell-nm is given"
         )
     if (gap := _gap(grains, _kept_grains(grains, options.phase))).voxels:
-        notes.append(f"{grains.path}: filled {gap} from the nearest grains.")
-    return notes
+        kept = options.keep_unassigned
+        notes.append(f"kept {gap} as phase 0" if kept else f"filled {gap} from the nearest grains")
+    if scan := grains.scan:
+        map_x, map_y = SCAN_FRAMES[scan.frame]
+        notes.append(
+            f"--scan-frame {scan.frame} is {'used' if options.scan_frame else 'assumed'}: x is "
+            f"that of the Euler angles, and the map's own x and y lie along {map_x} and {map_y}"
+        )
+        notes.append(
+            "solved as it is, a map stands for columnar grains that run through the sample along "
+            "z; `polyhpc generate --texture-from` makes a bulk sample of it"
+        )
+        if (factor := math.ceil(math.sqrt(gap.box_voxels / _QUICK_VOXELS))) > 2:
+            total = factor * options.coarsen
+            notes.append(f"this is a large map; --coarsen {total} solves {factor**2} times as fast")
+    return [f"{grains.path}: {note}." for note in notes]
 
 
 def _gap(grains: GrainMap, kept: NDArray[np.bool_]) -> _Gap:
@@ -71,54 +88,73 @@ def _gap(grains: GrainMap, kept: NDArray[np.bool_]) -> _Gap:
 
 
 def _kept_grains(grains: GrainMap, phase: str | None) -> NDArray[np.bool_]:
-    lattices = grains.lattices_present()
-    listing = ", ".join(f"{name}: {lattice}" for name, lattice in lattices.items())
-    if phase is None:
-        if len(lattices) > 1:
-            raise InputError(
-                f"{grains.path}: has {len(lattices)} phases ({listing}), and the solver takes one "
-                f"cubic material; {_advice_on_phases(grains)}."
-            )
-        if not grains.may_be_cubic().all():
-            [lattice] = lattices.values()
-            raise InputError(
-                f"{grains.path}: its phase is {lattice}, not cubic; --phase all treats its "
-                "grains as the cubic material all the same."
-            )
-    elif phase.casefold() != "all":
-        kept = np.char.lower(grains.grain_phases()) == phase.lower()
-        if not kept.any():
-            raise InputError(
-                f"{grains.path}: has no phase '{phase}'; give `all` or one of these ({listing})."
-            )
-        return kept
-    return np.ones(grains.grains, bool)
+    if phase is None or phase.casefold() == "all":
+        return np.ones(grains.grains, bool)
+    labels = grains.lattices_present()
+    named = [
+        label
+        for label in labels
+        if phase.casefold() in (label.casefold(), grains.substances.get(label, "").casefold())
+    ]
+    if not named:
+        listing = ", ".join(f"{label}: {lattice}" for label, lattice in labels.items())
+        raise InputError(
+            f"{grains.path}: has no phase '{phase}'; give `all` or one of these ({listing})."
+        )
+    return np.isin(grains.grain_phases(), named)
 
 
-def _advice_on_phases(grains: GrainMap) -> str:
-    """Names a phase to keep only if it may be cubic, and is large enough to fill the rest from."""
-    advice = "--phase all treats every grain as the cubic material"
-    phases = grains.grain_phases()
-    for phase in np.unique(phases[grains.may_be_cubic()]):
-        if _gap(grains, phases == phase).may_be_filled:
-            return f"{advice}, and --phase {phase} --fill-unassigned keeps one phase"
-    return advice
+def numbered_phases(
+    grains: GrainMap, kept: NDArray[np.bool_], merged: bool
+) -> tuple[NDArray[np.int32], tuple[Phase, ...]]:
+    """The phase of each kept grain, and what the file says of each phase.
+
+    Phases keep the file's numbers where they can. Phases that are `merged` count as cubic.
+    """
+    labels, place = np.unique(grains.grain_phases()[kept], return_inverse=True)
+    if merged:
+        substance = " and ".join(filter(None, map(grains.substances.get, labels)))
+        label = str(labels[0]) if len(labels) == 1 else ""
+        return np.ones(len(place), np.int32), (Phase(1, label, NOT_STATED, substance),)
+    solids = [label for label in labels.tolist() if label != PORE]
+    if len(solids) > MAX_PHASES:
+        raise InputError(f"{grains.path}: has over {MAX_PHASES} phases; --phase all merges them.")
+    has_numbers = len(solids) > 1 and {*solids} <= {*map(str, range(1, MAX_PHASES + 1))}
+    numbers = {label: int(label) if has_numbers else n for n, label in enumerate(solids, 1)}
+    lattices, substances = grains.lattices_present(), grains.substances
+    facts = [Phase(n, key, lattices[key], substances.get(key, "")) for key, n in numbers.items()]
+    return np.array([numbers.get(label, UNASSIGNED) for label in labels], np.int32)[place], (
+        *facts,
+    )
 
 
 def _require_fillable(grains: GrainMap, kept: NDArray[np.bool_], options: ReadOptions) -> None:
     gap = _gap(grains, kept)
     outside = "" if kept.all() else f" or outside phase {options.phase}"
     cause = f"{grains.path}: {gap} are unassigned{outside}"
+    as_pores = "--material 0=pore solves them as pores"
     if not gap.may_be_filled:
+        fix = "crop the file" if kept.all() else _advice_on_phases(grains)
         raise InputError(
-            f"{cause}, and filling them would invent most of the structure; "
-            f"{_advice_on_phases(grains)}."
+            f"{cause}, and filling them would invent most of the structure; {fix}, or {as_pores}."
         )
-    if not options.fill_unassigned:
+    is_usual = grains.scan and kept.all() and gap.share <= MOST_UNINDEXED
+    if not (options.fill_unassigned or is_usual):
         raise InputError(
-            f"{cause}, and the solver has no pores; --fill-unassigned gives each to the nearest "
-            "grain."
+            f"{cause}; --fill-unassigned gives each to the nearest grain, or {as_pores}."
         )
+
+
+def _advice_on_phases(grains: GrainMap) -> str:
+    """Names a phase to keep only if it may be cubic, and is large enough to fill the rest from."""
+    if not _gap(grains, np.ones(grains.grains, bool)).may_be_filled:
+        return "crop the file"
+    advice = "--phase all treats every grain as the cubic material"
+    phases = grains.grain_phases()
+    for phase in np.unique(phases[grains.may_be_cubic()]):
+        if _gap(grains, phases == phase).may_be_filled:
+            return f"{advice}, and --phase {phase} --fill-unassigned keeps one phase"
+    return advice
 
 
 def _filled(grains: GrainMap, kept: NDArray[np.bool_]) -> NDArray[np.int32]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from polyhpc.limits import MAX_GRAINS
+from polyhpc.core.limits import MAX_GRAINS
 from polyhpc.structure.microstructure import count_voxels
 
 Floats = NDArray[np.float64]
@@ -29,7 +29,11 @@ _POWER_STEP = 2.0**-16
 def tessellate(
     grid: Sequence[int], cell: Floats, diameters: Floats, rng: np.random.Generator
 ) -> NDArray[np.int32]:
-    """Grain ids on `grid`, with volumes in proportion to `diameters` cubed and none empty."""
+    """Grain ids [x, y, z] on a `grid` of so many voxels, with no grain empty.
+
+    `cell` [3] is the voxel's edges, in any unit. The grains' volumes are in proportion to the cubes
+    of `diameters` [grains].
+    """
     grains = len(diameters)
     box = np.multiply(grid, cell)
     volumes = diameters**3 / np.mean(diameters**3)
@@ -93,9 +97,11 @@ def _near_pairs(centres: Floats, box: Floats, radii: Floats) -> tuple[NDArray, N
 def rasterise(
     grid: Sequence[int], box: Floats, seeds: Floats, weights: Floats
 ) -> NDArray[np.int32]:
-    """Each seed stamps the block where its power can be under a bound.
+    """Grain ids [x, y, z] on a `grid` of so many voxels: each voxel's seed of least power.
 
-    A voxel whose least power is under the bound is then exact. The few others ask a k-d tree.
+    `box` [3] and `seeds` [grains, 3] are lengths, and `weights` [grains] are squared lengths. Each
+    seed fills in the block of voxels where its power can be under a bound. That settles every voxel
+    whose least power is under the bound, and a k-d tree settles the few others.
     """
     bound = 0.35 - np.median(weights) * 0.3
     reach = np.sqrt(np.maximum(weights + bound, 0))

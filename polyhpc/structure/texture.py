@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from polyhpc.structure.orientation import from_bunge
-from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.structure.settings import USUAL, GeneratorSettings
 
 FAMILIES = ("random", "fibre", "component")
 # Random textures differ only by chance, so they need fewer examples than the other two.
@@ -20,10 +20,10 @@ def draw_texture(
 ) -> tuple[str, Rotation]:
     """The family that was drawn from, and an orientation for each grain."""
     family: str = settings.texture
-    spread_deg = 10.0
-    direction: ArrayLike = settings.fibre_direction or (1, 1, 2)
-    axis: ArrayLike = settings.fibre_axis or (1, 0, 0)
-    centre = from_bunge(np.radians(settings.component_deg or (0, 0, 0)))
+    spread_deg = USUAL["spread_deg"]
+    direction: ArrayLike = settings.fibre_direction or USUAL["fibre_direction"]
+    axis: ArrayLike = settings.fibre_axis or USUAL["fibre_axis"]
+    centre = from_bunge(np.radians(settings.component_deg or USUAL["component_deg"]))
     if family == "mixed":
         family = str(rng.choice(FAMILIES, p=_MIXED_SHARES))
         spread_deg = np.exp(rng.uniform(*np.log(_MIXED_SPREAD_DEG)))
@@ -43,13 +43,18 @@ def draw_texture(
 
 
 def random_texture(grains: int, rng: np.random.Generator) -> Rotation:
+    """An orientation for each of so many grains, with all orientations equally likely."""
     return Rotation.from_quat(rng.normal(size=(grains, 4)))
 
 
 def fibre_texture(
     grains: int, direction: ArrayLike, axis: ArrayLike, spread: float, rng: np.random.Generator
 ) -> Rotation:
-    """The crystal `direction` lies along the sample's `axis`, to an rms angle of `spread`."""
+    """An orientation for each of so many grains, with a random spin about the fibre.
+
+    The crystal's `direction` [3] lies along the sample's `axis` [3], to a root-mean-square angle
+    of `spread` radians.
+    """
     along = np.asarray(axis) / np.linalg.norm(axis)
     aligned, _ = Rotation.align_vectors(along, np.asarray(direction) / np.linalg.norm(direction))
     spin = Rotation.from_rotvec(rng.uniform(0, 2 * np.pi, (grains, 1)) * along)
@@ -60,5 +65,5 @@ def fibre_texture(
 def component_texture(
     grains: int, centre: Rotation, spread: float, rng: np.random.Generator
 ) -> Rotation:
-    """Orientations at an rms angle of `spread` from `centre`."""
+    """So many orientations, at a root-mean-square angle of `spread` radians from `centre`."""
     return Rotation.from_rotvec(rng.normal(scale=spread / np.sqrt(3), size=(grains, 3))) * centre

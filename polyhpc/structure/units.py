@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from polyhpc.limits import MAX_CELL_NM, MIN_CELL_NM
+from polyhpc.core.limits import MAX_CELL_NM, MIN_CELL_NM
 
 Edges = tuple[float, float, float]
 

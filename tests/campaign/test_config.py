@@ -1,25 +1,26 @@
-"""Campaign files, and the job scripts that they become."""
+"""Campaign files."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from polyhpc.campaign.cluster import ClusterSettings, JobShape, walltime_s
-from polyhpc.campaign.config import Campaign
-from polyhpc.campaign.plan import plan, slurm_share
-from polyhpc.campaign.queues import BatchQueue
 from polyhpc.errors import InputError
-from tests.campaign.campaigns import AWKWARD, write_campaign
+from polyhpc.workflows.campaign.config import Campaign
+from polyhpc.workflows.campaign.plan import plan
+from polyhpc.workflows.campaign.shares import Share
+from tests.campaign.campaigns import write_campaign
 from tests.support import ROOT, command
 
+EXAMPLES = sorted(
+    path for name in ("*.yaml", "bulk/*.yaml") for path in ROOT.glob(f"configs/{name}")
+)
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.stem)
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_example_files_are_valid(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     todo = plan(Campaign.from_yaml(path))
-    assert len(todo.missing) == todo.campaign.structures.generate.count
+    assert len(todo.missing) == len(todo.tasks) >= todo.campaign.structures.generate.count
     assert not list(tmp_path.iterdir())
 
 
@@ -35,15 +36,6 @@ def test_the_example_files_are_valid(path, tmp_path, monkeypatch):
         ({"fields_kA_m": []}, "at least one"),
         ({"store": ""}, "give a folder"),
         ({"solver": {"ranks": 9}}, "x-plane"),
-        ({"cluster": {"queue": "long"}}, "'queue' is for a batch system"),
-        ({"cluster": {"kind": "sge", "account": "a"}}, "'account' is for pbs and slurm"),
-        ({"cluster": {"kind": "slurm", "security": False}}, "unknown key 'security'"),
-        ({"cluster": {"kind": "slurm", "memory": 16}}, "such as 16GiB"),
-        ({"cluster": {"kind": "slurm", "walltime": "2h"}}, "such as '12:00:00'"),
-        ({"cluster": {"kind": "slurm", "queue": "a\nrm -r x"}}, "one line"),
-        ({"cluster": {"kind": "slurm", "python": "apptainer exec a python"}}, "as a list"),
-        ({"cluster": {"kind": "slurm", "cores": 2}, "solver": {"ranks": 4}}, "raise cores"),
-        ({"cluster": {"kind": "lsf"}}, "needs bsub"),
     ],
 )
 def test_bad_input_is_one_message_and_writes_nothing(keys, cause, tmp_path):
@@ -82,66 +74,6 @@ def test_a_file_as_people_type_it_is_the_same_campaign(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("kind", "text", "seconds"),
-    [
-        ("slurm", "30", 1800),
-        ("slurm", "1:30", 90),
-        ("slurm", "01:30:00", 5400),
-        ("slurm", "2-3", 183_600),
-        ("slurm", "2-3:10", 184_200),
-        ("slurm", "2-03:10:05", 184_205),
-        ("pbs", "3600", 3600),
-        ("pbs", "1:30", 90),
-        ("lsf", "30", 1800),
-        ("lsf", "1:30", 5400),
-        ("sge", "01:30:00", 5400),
-    ],
-)
-def test_wall_times_mean_what_the_batch_system_takes_them_to(kind, text, seconds):
-    assert walltime_s(text, kind) == seconds
-
-
-def test_a_job_has_a_worker_for_each_set_of_ranks():
-    assert ClusterSettings(kind="pbs", cores=16, workers=10).job_shape(ranks=4) == JobShape(
-        16, 4, 3
-    )
-    assert ClusterSettings(kind="pbs", cores=16, jobs=2).job_shape(gpu=True) == JobShape(16, 1, 2)
-
-
-def _script(gpu=False, **keys):
-    cluster = ClusterSettings(**keys)
-    queue = BatchQueue(cluster, cluster.job_shape(gpu=gpu), gpu, Path("store"))
-    return queue.job("job-1", "tls://127.0.0.1:1", Path(AWKWARD)).job_script()
-
-
-@pytest.mark.parametrize(
-    ("kind", "header"),
-    [("slurm", "#SBATCH -p q"), ("pbs", "#PBS -q q"), ("lsf", "#BSUB -q q"), ("sge", "#$ -q q")],
-)
-def test_paths_stay_text_in_job_scripts(kind, header, tmp_path, monkeypatch):
-    folder = tmp_path / AWKWARD
-    folder.mkdir()
-    monkeypatch.chdir(folder)
-    python = folder / "python"
-    python.write_text('#!/bin/sh\nprintf "%s\\n" "$PWD" "$OMP_NUM_THREADS" "$@"\n')
-    python.chmod(0o755)
-    script = _script(kind=kind, queue="q", cores=2, python=str(python))
-
-    done = subprocess.run(["bash"], input=script, capture_output=True, text=True, cwd=tmp_path)
-
-    assert header in script.splitlines()
-    words = done.stdout.splitlines()
-    assert words[:2] == [str(folder), "1"]
-    assert words[-4:] == ["--workers", "2", "--keys", AWKWARD]
-    assert not list(tmp_path.rglob("ran"))
-
-
-def test_a_slurm_job_asks_for_a_gpu_for_each_worker_unless_told_otherwise():
-    assert "#SBATCH --gres=gpu:2\n" in _script(gpu=True, kind="slurm", processes=2)
-    assert "gres" not in _script(gpu=True, kind="slurm", job_extra_directives=["--gpus=a100:1"])
-
-
 def test_a_dry_run_measures_the_cost_and_writes_nothing(tmp_path):
     cluster = {"kind": "pbs", "cores": 4, "walltime": "01:00:00"}
     config = write_campaign(tmp_path, count=1000, cluster=cluster)
@@ -166,9 +98,9 @@ def test_the_shares_of_an_array_cover_each_case_once(monkeypatch):
     for index, tasks in ((4, 1), (6, 3), (8, 2)):
         for task in range(tasks):
             _as_task(monkeypatch, tasks, task, ID=index, MIN=4, MAX=8, STEP=2, COUNT=3)
-            cases += range(100)[slurm_share()]
+            cases += range(100)[Share.from_slurm().part]
     assert sorted(cases) == list(range(100))
 
     _as_task(monkeypatch, 1, 0, ID=1, MIN=1, MAX=7, STEP=1, COUNT=3)
     with pytest.raises(InputError, match="gaps"):
-        slurm_share()
+        Share.from_slurm()

@@ -12,17 +12,15 @@ import numpy as np
 import psutil
 import pytest
 
-from polyhpc.campaign.cases import as_the_driver_would, solve_in_turn, solve_together
-from polyhpc.campaign.config import Campaign
-from polyhpc.campaign.launch import launch
-from polyhpc.campaign.plan import plan
 from polyhpc.errors import InputError, PolyhpcError
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
 from polyhpc.store.reader import open_store
 from polyhpc.structure.formats.npz import write_npz
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.workflows.campaign.cases import as_the_driver_would, solve_in_turn, solve_together
+from polyhpc.workflows.campaign.config import Campaign
+from polyhpc.workflows.campaign.launch import launch
+from polyhpc.workflows.campaign.plan import plan
 from tests.campaign.campaigns import (
     FIELDS,
     exported,
@@ -31,6 +29,7 @@ from tests.campaign.campaigns import (
     write_campaign,
 )
 from tests.slurm import wait_until
+from tests.solver.cases import simulate
 from tests.support import LOOPBACK, POLYHPC, command, polyhpc
 
 TINY = GeneratorSettings(grid=8, grains=(3, 9), texture="mixed")
@@ -58,7 +57,7 @@ def test_labels_are_those_of_the_solver_alone(six_cases):
     assert len(stored) == 12
     for index in range(6):
         structure = generate(TINY, seed=1, index=index)
-        for result in simulate(structure, FIELDS, SolverSettings()):
+        for result in simulate(structure, FIELDS):
             assert stored[structure.name, result.field_kA_m] == result.lambda_eff
     assert "6 of 6 cases done" in done.stdout
     assert "6 of 6 done, 0 failed" in done.stderr
@@ -70,14 +69,13 @@ def test_only_what_is_missing_is_planned(six_cases, tmp_path):
 
     def missing(**keys):
         todo = plan(Campaign.from_yaml(write_campaign(tmp_path, store=store, **keys)))
-        return [source.origin for source in todo.missing]
+        return [task.source.draw[1] for task in todo.missing]
 
     assert launched(write_campaign(tmp_path, count=6, store=store))["solved"] == 0
     assert missing(count=9) == [6, 7, 8]
     assert missing(count=6, fields_kA_m=FIELDS[::-1], solver={"ranks": 2}) == []
     assert missing(count=2, seed=2) == missing(count=2, fields_kA_m=[1000]) == [0, 1]
-    with pytest.raises(InputError, match="stiffness: grain there, uniform here"):
-        missing(solver={"stiffness": "uniform"})
+    assert missing(count=2, solver={"stiffness": "uniform"}) == [0, 1]
 
 
 def test_the_cases_of_a_damaged_shard_are_named_and_solved_again(six_cases, tmp_path):
@@ -109,7 +107,7 @@ def test_files_are_read_checked_and_solved_once(tmp_path):
     [changed] = plan(campaign).missing
     write_npz(tmp_path / "scans/b $x.npz", generate(TINY, seed=7))
     with pytest.raises(InputError, match="has changed since the launch"):
-        changed.load(campaign)
+        changed.source.load(campaign.structures)
 
 
 def test_an_unconverged_label_is_status_1_until_it_is_solved_again(tmp_path):
@@ -139,15 +137,15 @@ def test_each_case_can_be_an_mpi_run(method, tmp_path):
     config = write_campaign(tmp_path, count=2, solver={"ranks": 2, "method": method})
     launched(config)
     structures = [generate(TINY, seed=1, index=index) for index in range(2)]
-    alone = [r.lambda_eff for s in structures for r in simulate(s, FIELDS, SolverSettings())]
+    alone = [r.lambda_eff for s in structures for r in simulate(s, FIELDS)]
     np.testing.assert_allclose(labels(tmp_path / "store").lambda_eff, alone, rtol=5e-3)
 
 
 def test_the_batched_path_packs_the_same_cases(tmp_path):
     campaign = Campaign.from_yaml(write_campaign(tmp_path))
-    sources = plan(campaign).missing
-    together = dict(solve_together(campaign, 0, iter(sources)))
-    for position, case in solve_in_turn(campaign, iter(sources)):
+    tasks, setting = plan(campaign).missing, (campaign.structures, campaign.hardware)
+    together = dict(solve_together(*setting, 0, iter(tasks)))
+    for position, case in solve_in_turn(*setting, iter(tasks)):
         assert together[position].id == case.id
         np.testing.assert_array_equal(together[position].grain_lambda, case.grain_lambda)
 
@@ -177,9 +175,8 @@ def test_two_drivers_on_one_store_give_no_duplicate_rows(six_cases, tmp_path):
 def test_ctrl_c_under_the_bar_saves_what_is_done_and_leaves_no_process(tmp_path):
     screen, terminal = pty.openpty()
     config = write_campaign(tmp_path, count=100_000)
-    with start(
-        config, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    ) as driver:
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with start(config, stderr=terminal, env=environment, start_new_session=True) as driver:
         os.close(terminal)
         shown = b""
         while not re.search(
@@ -187,7 +184,7 @@ def test_ctrl_c_under_the_bar_saves_what_is_done_and_leaves_no_process(tmp_path)
         ):
             shown += os.read(screen, 4096)
         processes = psutil.Process(driver.pid).children(recursive=True)
-        driver.send_signal(signal.SIGINT)
+        os.killpg(driver.pid, signal.SIGINT)  # As a terminal does.
         summary = json.loads(driver.stdout.read())
     os.close(screen)
     assert driver.returncode == 1

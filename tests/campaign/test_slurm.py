@@ -4,8 +4,10 @@
 import contextlib
 import itertools
 import os
+import pty
 import random
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,8 +18,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from polyhpc.campaign.config import Campaign
-from polyhpc.campaign.launch import launch
+from polyhpc.execution.supervisor import mpi_launcher
+from polyhpc.workflows.campaign.config import Campaign
+from polyhpc.workflows.campaign.launch import launch
 from tests.campaign.campaigns import AWKWARD, descendants, exported, labels, write_campaign
 from tests.slurm import slurm, wait_until  # noqa: F401
 from tests.support import POLYHPC, ROOT, command, polyhpc
@@ -43,10 +46,11 @@ def start(slurm):
     """Starts a driver in the background, and ends it if the test does not."""
     with contextlib.ExitStack() as stack:
 
-        def start(config):
+        def start(config, **variables):
             log = stack.enter_context(config.with_suffix(".log").open("a"))
             words = [*slurm.launcher, *POLYHPC, "launch-campaign", config]
-            driver = stack.enter_context(subprocess.Popen(words, stdout=log, stderr=log))
+            options = {"stdout": log, "stderr": log, "env": os.environ | variables}
+            driver = stack.enter_context(subprocess.Popen(words, **options))
             stack.callback(driver.kill)
             return driver
 
@@ -64,7 +68,7 @@ def solvers(slurm):
             env=os.environ | {"SLURMD_NODENAME": "node1"},
         )
         for pid in re.findall(r"(?m)^(\d+) ", listed.stdout):
-            for process in descendants(int(pid), "polyhpc.campaign.task_process"):
+            for process in descendants(int(pid), "polyhpc.execution.task_process"):
                 with contextlib.suppress(OSError):
                     if "pyfftw" in Path(f"/proc/{process.pid}/maps").read_text():
                         found[process] = job
@@ -122,15 +126,16 @@ def test_nothing_is_lost_or_doubled_as_solvers_workers_jobs_and_the_driver_die(
 
 
 def test_jobs_follow_the_backlog_and_an_interrupt_cancels_them_all(slurm, start, tmp_path):
-    held = ["--begin=now+1hour"]
+    held = ["--begin=now+1hour", "--mem-per-cpu=1G"]  # Slurm refuses that beside --mem.
     cluster = {"kind": "slurm", "jobs": 50, "cores": 2, "job_extra_directives": held}
     config = write_campaign(tmp_path, count=5, cluster=cluster | {"job_name": AWKWARD + "\\"})
-    driver = start(config)
+    driver = start(config, SQUEUE_STATES="RUNNING", SCANCEL_STATE="RUNNING")  # These hide jobs.
     first = wait_until(lambda: len(jobs := slurm.jobs()) == 3 and jobs)
     assert slurm.run("squeue", "-h", "-o", "%j").splitlines() == [AWKWARD + "\\"] * 3
 
     slurm.run("scancel", first[0])
     wait_until(lambda: len(jobs := slurm.jobs()) == 3 and first[0] not in jobs)
+    assert set(first[1:]) < set(slurm.jobs())
     driver.send_signal(signal.SIGINT)
 
     assert driver.wait() == 1
@@ -142,17 +147,18 @@ def test_jobs_follow_the_backlog_and_an_interrupt_cancels_them_all(slurm, start,
 def test_a_job_retires_before_its_wall_time_and_is_replaced(slurm, tmp_path):
     # A one-minute job has 40 s to use, so after one such task it has no time for another.
     program = (
-        "import pathlib; from tests.campaign.tasks import nap;"
-        "from polyhpc.campaign.pool import ClusterSettings, map_tasks;"
+        "import pathlib; from tests.execution.tasks import nap_once;"
+        "from polyhpc.execution.pool import ClusterSettings, map_tasks;"
         "cluster = ClusterSettings(kind='slurm', jobs=1, walltime='1');"
-        "print(*dict(map_tasks(nap, [16.1, 0], cluster, pathlib.Path())).values())"
+        "naps = [(16.1, 'first'), (0, 'second')];"
+        "print(*dict(map_tasks(nap_once, naps, cluster, pathlib.Path())).values())"
     )
     words = [*slurm.launcher, sys.executable, "-c", program]
     options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "cwd": tmp_path}
     done = subprocess.run(words, capture_output=True, text=True, check=True, **options)
     assert len(set(done.stdout.split())) == 2
-    assert "retires before its wall time" in done.stderr
-    assert "lost" not in done.stderr
+    assert "retires before its wall time" in min(tmp_path.glob("logs/*")).read_text()
+    assert [(tmp_path / tally).read_text() for tally in ("first", "second")] == ["x", "x"]
 
 
 def test_a_refused_job_is_bad_input_and_jobs_that_never_start_end_the_run(slurm, tmp_path):
@@ -199,3 +205,38 @@ def test_simulate_sh_saves_when_warned_and_carries_on_over_nodes_and_an_array(
     count = min(saved + 8, CHAOS_CASES)
     assert exported(store).startswith(undisturbed(count))
     assert " 0 of them now" in command("launch-campaign", config).stdout
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmi2"])
+def test_a_shell_from_srun_pty_is_one_process_and_can_start_several(slurm, mpi, tmp_path):
+    program = (
+        "import sys; from polyhpc.solver.backends.launcher import launched;"
+        "print(launched()[0], file=open(sys.argv[1], 'a'))"
+    )
+    count = shlex.join([sys.executable, "-c", program])
+    training = (
+        "import pathlib; from polyhpc.learn.process_group import launched_ranks\n"
+        "with launched_ranks('cpu', pathlib.Path('run')) as group: print(group.size)"
+    )
+    in_allocation = [*POLYHPC, "launch-campaign", "--in-allocation", str(write_campaign(tmp_path))]
+    typed = [
+        f"{count} alone",
+        f"{shlex.join([sys.executable, '-c', training])} > training",
+        f"srun --overlap -n 2 {count} srun",
+        f"{shlex.join(mpi_launcher(2))} {count} mpiexec",
+        f"{shlex.join(in_allocation)} 2> share",
+    ]
+    (tmp_path / "typed").write_text("\n".join(typed))
+    keyboard, terminal = pty.openpty()
+    words = [*slurm.launcher, "srun", "--pty", "-n2", "-N1", f"--mpi={mpi}", "bash", "--norc"]
+    with subprocess.Popen(words, stdin=terminal, stdout=terminal, cwd=tmp_path):
+        screen = b""
+        while b"bash-" not in screen:
+            screen += os.read(keyboard, 4096)
+        os.write(keyboard, b"source typed; exit\n")
+    os.close(keyboard)
+    os.close(terminal)
+    sizes = [(tmp_path / name).read_text().split() for name in ("alone", "srun", "mpiexec")]
+    assert sizes == [["1"], ["2", "2"], ["2", "2"]]
+    assert (tmp_path / "training").read_text() == "1\n"
+    assert "would solve only one task's share" in (tmp_path / "share").read_text()

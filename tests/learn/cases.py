@@ -3,16 +3,16 @@
 import functools
 from dataclasses import replace
 
-from polyhpc.learn.samples import Sample
+from polyhpc.core.case import Case, Conditions
+from polyhpc.learn.data.samples import Sample
 from polyhpc.learn.settings import TrainSettings
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
-from polyhpc.store.records import Case
+from polyhpc.solver.solve import solve
+from polyhpc.store.records import SolvedCase, StoredStructure
 from polyhpc.store.writer import Writer
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
 
-PHYSICS = SolverSettings()
+PHYSICS = Conditions.parse({})
 FIELDS = (1000.0, 600.0, 300.0)
 STRUCTURES = 40
 
@@ -31,8 +31,9 @@ def case(index):
     return solved(structure(index))
 
 
-def solved(made, fields=FIELDS, physics=PHYSICS):
-    return Case.simulated(made, simulate(made, fields, physics), physics)
+def solved(made, fields=FIELDS, **keys):
+    case = Case.of(made, fields_kA_m=list(fields), **keys)
+    return SolvedCase.of(StoredStructure.pack(made), case.conditions, solve(case))
 
 
 def with_labels(one, **columns):
@@ -42,8 +43,8 @@ def with_labels(one, **columns):
     return replace(one, labels=labels)
 
 
-def write_store(path, cases, physics=PHYSICS):
-    with Writer(path, physics.physics()) as writer:
+def write_store(path, cases):
+    with Writer(path) as writer:
         for one in cases:
             writer.add(case(one) if isinstance(one, int) else one)
     return path

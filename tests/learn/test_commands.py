@@ -6,7 +6,7 @@ import torch
 
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
-from polyhpc.learn.scores import baseline_warning
+from polyhpc.learn.evaluation.scores import baseline_warning
 from polyhpc.learn.settings import TrainSettings
 from polyhpc.structure.formats.npz import write_npz
 from tests.learn.cases import structure

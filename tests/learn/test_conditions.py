@@ -5,20 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from polyhpc.core.case import Conditions
+from polyhpc.core.numerics import METHODS
 from polyhpc.learn import runs
-from polyhpc.learn.explain import explain
-from polyhpc.learn.predictor import Predictor
-from polyhpc.learn.samples import Sample
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.data.texture import saturated_strain, texture_moments
+from polyhpc.learn.explain.integrated_gradients import explain
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import ExplainSettings
-from polyhpc.learn.texture import saturated_strain, texture_moments
-from polyhpc.learn.train import train
-from polyhpc.solver.settings import PHYSICS_REVISION, SolverSettings
-from polyhpc.solver.sweep import simulate
-from polyhpc.store.identity import case_id
-from polyhpc.store.writer import Writer
+from polyhpc.learn.training.train import train
+from polyhpc.store.conditions import StoredConditions
 from tests.learn.cases import (
     FIELDS,
-    PHYSICS,
     case,
     sample,
     settings,
@@ -26,22 +24,28 @@ from tests.learn.cases import (
     structure,
     write_store,
 )
+from tests.solver.cases import simulate
 from tests.support import command
+
+REVISION = METHODS["relax"].revision
 
 
 def store_of(path, count=1, **keys):
-    physics = SolverSettings.parse(keys)
-    return write_store(path, [solved(structure(i), FIELDS, physics) for i in range(count)], physics)
+    return write_store(path, [solved(structure(i), **keys) for i in range(count)])
+
+
+def physics_of(**keys):
+    described = Conditions.parse(keys).describe() | {"revision": REVISION, "cell_nm": [6, 6, 6]}
+    del described["fields_kA_m"]
+    return described
 
 
 def test_a_run_records_the_physics_of_its_labels_with_their_revision(run, tmp_path):
-    assert Predictor.load(run).physics == runs.read_metrics(run)["physics"] == PHYSICS.physics()
-    older = PHYSICS.physics() | {"revision": PHYSICS_REVISION - 1}
-    with Writer(tmp_path / "store", older) as writer:
-        for one in map(case, range(3)):
-            writer.add(replace(one, id=case_id(one.structure.id, FIELDS, older)))
+    assert Predictor.load(run).physics == runs.read_metrics(run)["physics"] == physics_of()
+    older = StoredConditions.of(case(0).conditions.keys | {"revision": REVISION - 1})
+    write_store(tmp_path / "store", [replace(case(i), conditions=older) for i in range(3)])
     train(tmp_path / "store", tmp_path / "run", settings(start_from=str(run)))
-    assert Predictor.load(tmp_path / "run").physics["revision"] == PHYSICS_REVISION - 1
+    assert Predictor.load(tmp_path / "run").physics["revision"] == REVISION - 1
     summary = explain(run, tmp_path / "store", tmp_path / "a.h5", ExplainSettings(limit=1))
     assert summary["structures"] == 1
 
@@ -50,12 +54,12 @@ def test_a_fine_tuned_run_has_the_conditions_of_its_own_labels(run, store, tmp_p
     keys = {"boundary": "free", "stress_mpa": -10, "field_direction": (0, 1, 0)}
     loaded, tuned = store_of(tmp_path / "store", 4, **keys), tmp_path / "run"
     train(loaded, tuned, settings(start_from=str(run)))
-    assert Predictor.load(tuned).physics == SolverSettings.parse(keys).physics()
+    assert Predictor.load(tuned).physics == physics_of(**keys)
     command("explain", tuned, loaded, "-o", tmp_path / "a.h5", "--limit", 1)
     command("explain", tuned, store, "-o", tmp_path / "b.h5", status=2)
 
     rows = runs.read_predictions(tuned).groupby("structure")["saturation"].first()
-    expected = saturated_strain(sample(0), SolverSettings.parse(keys))
+    expected = saturated_strain(sample(0), Conditions.parse(keys))
     assert rows[structure(0).name] == pytest.approx(expected)
 
 
@@ -75,16 +79,19 @@ def test_explain_refuses_a_store_of_other_physics(keys, named, run, tmp_path):
     assert not (tmp_path / "a.h5").exists()
 
 
-def test_explain_takes_a_store_that_differs_only_in_numerics(run, tmp_path):
-    other = store_of(tmp_path / "store", torque_tolerance=1e-3, cell_nm=6)
+@pytest.mark.parametrize(
+    "keys", [{"torque_tolerance": 1e-3, "cell_nm": 6}, {"field_step": 0.1}, {"method": "llg"}]
+)
+def test_explain_takes_a_store_that_differs_only_in_numerics(keys, run, tmp_path):
+    other = store_of(tmp_path / "store", **keys)
     assert explain(run, other, tmp_path / "a.h5")["structures"] == 1
 
 
 @pytest.mark.parametrize("direction", [(1, 0, 0), (0, 1, 0), (1, 1, 0), (-1, 2, 3)])
 def test_the_saturation_baseline_is_the_solver_s_answer_in_a_huge_field(direction):
-    physics, made = SolverSettings(field_direction=direction), structure(3)
-    [saturated] = simulate(made, [50_000], physics)
-    found = saturated_strain(Sample.unlabelled(made, FIELDS), physics)
+    keys, made = {"field_direction": direction}, structure(3)
+    [saturated] = simulate(made, [50_000], keys)
+    found = saturated_strain(Sample.unlabelled(made, FIELDS), Conditions.parse(keys))
     assert found == pytest.approx(saturated.lambda_eff, abs=10e-6)
 
 

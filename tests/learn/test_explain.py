@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import h5py
@@ -5,12 +8,13 @@ import numpy as np
 import pytest
 
 from polyhpc.errors import InputError
-from polyhpc.learn.attributions import read_attributions
-from polyhpc.learn.explain import explain, explanations, integrate
+from polyhpc.learn import runs
+from polyhpc.learn.explain.attributions import read_attributions
+from polyhpc.learn.explain.integrated_gradients import explain, explanations, integrate
 from polyhpc.learn.models.geometry import cube_axis_on
 from polyhpc.learn.models.grain import GrainModel
-from polyhpc.learn.predict import predict
-from polyhpc.learn.predictor import Predictor
+from polyhpc.learn.prediction.predict import predict
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import ExplainSettings
 from polyhpc.structure.orientation import from_bunge, to_bunge
 from tests.learn.cases import PHYSICS, sample, structure
@@ -89,9 +93,24 @@ def test_structures_are_chosen_by_name(run, store, tmp_path):
 
 def test_a_newer_or_foreign_file_is_refused(tmp_path):
     with h5py.File(tmp_path / "newer.h5", "w") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(InputError, match="format version 2"):
+        file.attrs["format_version"] = 3
+    with pytest.raises(InputError, match="format version 3"):
         read_attributions(tmp_path / "newer.h5")
     (tmp_path / "text.h5").write_text("hello")
     with pytest.raises(InputError, match="not a whole file"):
         read_attributions(tmp_path / "text.h5")
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_is_open_elsewhere_is_read(mode, run, tmp_path):
+    path = shutil.copy(run / runs.TEST_ATTRIBUTIONS, tmp_path / "a.h5")
+    hold = f"import h5py, sys; file = h5py.File(sys.argv[1], '{mode}'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", hold, path], **pipes) as other:
+        other.stdout.readline()
+        assert read_attributions(path).structures
+        other.communicate(b"\n")
+    with h5py.File(path, mode):
+        assert read_attributions(path).structures
+    with pytest.raises(InputError, match="No such file"):
+        read_attributions(tmp_path / "absent.h5")

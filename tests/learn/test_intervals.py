@@ -9,10 +9,10 @@ import pytest
 import polyhpc
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
-from polyhpc.learn.calibration import LEAST_STRUCTURES, Calibration
-from polyhpc.learn.predict import predict
-from polyhpc.learn.predictor import Predictor
-from polyhpc.learn.train import train
+from polyhpc.learn.prediction.calibration import LEAST_STRUCTURES, Calibration
+from polyhpc.learn.prediction.predict import predict
+from polyhpc.learn.prediction.predictor import Predictor
+from polyhpc.learn.training.train import train
 from tests.learn.cases import FIELDS, STRUCTURES, case, settings, structure, write_store
 from tests.support import command, json_lines
 
@@ -76,7 +76,9 @@ def test_a_trained_model_s_intervals_hold_most_labels_of_new_structures(run):
     assert found.groupby("field_kA_m")["uncertainty"].nunique().min() > 1
     assert found["outside"].map(bool).mean() < 0.2
     structures = runs.read_metrics(run)["structures"]
-    assert Predictor.load(run).calibration.structures == STRUCTURES - structures["test"]
+    assert (
+        Predictor.load(run).calibrations["lambda_eff"].structures == STRUCTURES - structures["test"]
+    )
 
 
 def test_an_absent_interval_is_explained_everywhere(tmp_path):

@@ -6,25 +6,33 @@ import numpy as np
 import pytest
 import torch
 
+from polyhpc.core.case import Conditions
 from polyhpc.errors import InputError
-from polyhpc.learn.graphs import Graphs, in_chunks
+from polyhpc.learn.data.graphs import Graphs, in_chunks
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.models.choice import new_model
 from polyhpc.learn.models.grain import GrainModel
-from polyhpc.learn.predictor import MODELS, described, estimates
-from polyhpc.learn.samples import Sample
+from polyhpc.learn.models.inference import described, estimates
 from polyhpc.learn.settings import Architecture
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.learn.task import Task
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.orientation import CUBIC_SYMMETRY, from_bunge, to_bunge
 from tests.learn.cases import FIELDS, PHYSICS, sample, structure
+from tests.solver.cases import simulate
 
 KINDS = {
     "grain": ({}, True),
     "grain without areas": ({}, False),
     "grain without edges": ({"edges": False}, True),
-    "grain with a fingerprint": ({"fingerprint": 8}, True),
+    "response": ({}, True),
+    "response without edges": ({"edges": False}, True),
+    "stiffness": ({}, True),
     "paper": ({"model": "paper", "max_grains": 20, "widths": (60, 10)}, True),
+}
+TASKS = {
+    "response": (Conditions.parse({"method": "domains"}), Task()),
+    "stiffness": (Conditions.parse({"method": "stiffness"}), Task(("stiffness_12_gpa",))),
 }
 INVARIANT = [kind for kind in KINDS if kind != "paper"]
 
@@ -34,7 +42,8 @@ def untrained(kind):
     keys, contact_areas = KINDS[kind]
     architecture = Architecture.parse(keys)
     torch.manual_seed(0)
-    model = MODELS[architecture.model](architecture, PHYSICS, contact_areas)
+    physics, task = TASKS.get(kind.split()[0], (PHYSICS, Task()))
+    model = new_model(architecture, physics, contact_areas, task)
     model.set_scales(*described(model, [sample(index) for index in range(4)]))
     with torch.no_grad():
         for weights in model.parameters():
@@ -47,7 +56,7 @@ def untrained(kind):
 
 
 def predicted(model, *samples):
-    return estimates(model, samples).mean(axis=0)
+    return estimates(model, samples).mean[:, 0]
 
 
 def same(first, second):
@@ -72,7 +81,7 @@ def test_a_prediction_is_the_same_alone_and_in_a_batch(kind):
     assert same(predicted(model, *samples), alone)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "stiffness"])
 def test_a_field_s_prediction_does_not_depend_on_the_other_fields(kind):
     model, fields = untrained(kind), np.linspace(100, 1200, 11)
     together = predicted(model, Sample.unlabelled(structure(0), fields))
@@ -109,7 +118,7 @@ def test_rewiring_the_edges_changes_the_prediction(kind):
     other_ends = np.random.default_rng(0).permutation(20).astype(np.int32)[one.graph.edges]
     rewired = replace(one, graph=replace(one.graph, edges=np.sort(other_ends, axis=1)))
     unchanged = same(predicted(model, rewired), predicted(model, one))
-    assert unchanged == (kind == "grain without edges")
+    assert unchanged == kind.endswith("without edges")
 
 
 @pytest.mark.parametrize("kind", ["grain", "grain without areas"])
@@ -149,18 +158,21 @@ def test_the_paper_s_model_refuses_more_grains_than_it_pads_to():
     ],
 )
 def test_the_mean_field_of_a_single_crystal_is_the_solver_s_answer(physics):
-    physics = SolverSettings.parse(physics)
     crystal = Microstructure(np.zeros((2, 2, 2), np.int32), np.array([[0.3, 0.5, 0.2]]), (2, 2, 2))
     solved = [result.lambda_eff for result in simulate(crystal, FIELDS[:2], physics)]
-    found = predicted(GrainModel.uncorrected(physics), Sample.unlabelled(crystal, FIELDS[:2]))
+    found = predicted(
+        GrainModel.uncorrected(Conditions.parse(physics)), Sample.unlabelled(crystal, FIELDS[:2])
+    )
     assert found == pytest.approx(solved, abs=3e-6)
 
 
 def test_the_mean_field_settles_in_a_soft_magnet_with_coarse_grains():
-    physics = SolverSettings.parse({"material": "galfenol"})
+    physics = {"material": "galfenol"}
     made, fields = structure(0, texture="random", grains=20, cell_nm=1000), [200, 60]
     solved = [result.lambda_eff for result in simulate(made, fields, physics)]
-    found = predicted(GrainModel.uncorrected(physics), Sample.unlabelled(made, fields))
+    found = predicted(
+        GrainModel.uncorrected(Conditions.parse(physics)), Sample.unlabelled(made, fields)
+    )
     assert found == pytest.approx(solved, rel=0.1)
 
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from polyhpc.learn.samples import Sample
-from polyhpc.learn.texture import X_AXIS
-from polyhpc.learn.trained_range import TrainedRange
-from tests.learn.cases import FIELDS, sample, structure
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.prediction.trained_range import TrainedRange
+from tests.learn.cases import FIELDS, PHYSICS, sample, structure
 
 SHARP = {"texture": "component", "spread_deg": 4}
 ALONG_111 = SHARP | {"component_deg": (45, 90, 35.26)}
@@ -21,16 +20,16 @@ def samples(start, count, **recipe):
 
 
 def at(fields, some):
-    return [replace(one, fields_kA_m=np.array(fields, float)) for one in some]
+    return [one.at(fields) for one in some]
 
 
 def phrases(training, one, field=600):
-    [found] = TrainedRange.of(training, X_AXIS).outside(one.at(field))
+    [found] = TrainedRange.of(training, PHYSICS).outside(one.at(field))
     return "\n".join(found)
 
 
 def test_new_structures_of_the_trained_kind_are_seldom_flagged_and_long_grains_are():
-    trained = TrainedRange.of(samples(0, 100), X_AXIS)
+    trained = TrainedRange.of(samples(0, 100), PHYSICS)
     assert not any(any(trained.outside(one)) for one in samples(0, 100))
     assert np.mean([any(trained.outside(one)) for one in samples(100, 100)]) <= 0.05
     assert np.mean([any(trained.outside(one)) for one in samples(200, 20, elongation=5)]) >= 0.9
@@ -81,7 +80,7 @@ def test_a_fibre_is_told_from_another_with_the_same_saturated_strain():
 
 
 def test_twins_in_the_training_do_not_shorten_the_reach():
-    once, twice = (TrainedRange.of(copies * samples(0, 30), X_AXIS) for copies in (1, 2))
+    once, twice = (TrainedRange.of(copies * samples(0, 30), PHYSICS) for copies in (1, 2))
     assert twice.neighbourhood.reaches == pytest.approx(once.neighbourhood.reaches, rel=0.3)
 
 
@@ -102,7 +101,7 @@ def test_an_empty_corner_is_flagged():
 )
 def test_fields_in_wide_gaps_and_beyond_the_ends_are_flagged(trained, inside, outside):
     training = samples(0, 5)
-    found = TrainedRange.of(at(trained, training), X_AXIS).outside(
+    found = TrainedRange.of(at(trained, training), PHYSICS).outside(
         *at(inside + outside, training[:1])
     )
     assert list(map(bool, found)) == [False] * len(inside) + [True] * len(outside)

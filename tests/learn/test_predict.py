@@ -6,10 +6,10 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.utils import is_undirected
 
 from polyhpc.errors import InputError
-from polyhpc.learn.dataset import pyg_dataset
-from polyhpc.learn.predict import predict
-from polyhpc.learn.samples import Sample
-from polyhpc.learn.texture import texture_moments
+from polyhpc.learn.data.dataset import pyg_dataset
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.data.texture import texture_moments
+from polyhpc.learn.prediction.predict import predict
 from polyhpc.structure.graph import grain_graph
 from tests.learn.cases import FIELDS, STRUCTURES, case, sample, structure
 

@@ -7,16 +7,21 @@ import pytest
 from safetensors.numpy import load_file
 
 from polyhpc.learn import runs
-from polyhpc.learn.attributions import read_attributions
-from polyhpc.learn.explain import explain
-from polyhpc.learn.plan import common_points
+from polyhpc.learn.explain.attributions import read_attributions
+from polyhpc.learn.explain.integrated_gradients import explain
 from polyhpc.learn.settings import ExplainSettings, TrainSettings
-from polyhpc.learn.train import train
+from polyhpc.learn.training.plan import common_points
+from polyhpc.learn.training.train import train
 from tests.slurm import slurm  # noqa: F401
 from tests.support import LOOPBACK, json_lines, polyhpc
 
 # Batches of 5 and a last of 1: two ranks get unequal shares, and at the last step one gets nothing.
 UNEVEN = "epochs: 4\nbatch_size: 5\ntrain_structures: 21\ndevice: cpu\n"
+TORCHRUN = [
+    *LOOPBACK,
+    *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"),
+    *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +43,18 @@ def assert_matches(run, single):
     np.testing.assert_allclose(widths, expected, rtol=1e-2, equal_nan=False)
 
 
+def test_two_ranks_learn_an_energy_as_one_does(bulk_store, tmp_path):
+    (config := tmp_path / "train.yaml").write_text(UNEVEN + "intervals: false\nmembers: 2\n")
+    flags = ["-o", tmp_path / "two", "--config", config]
+    polyhpc("train", bulk_store, *flags, launcher=TORCHRUN)
+    train(bulk_store, tmp_path / "one", TrainSettings.from_yaml(config))
+    one, two = (runs.read_predictions(tmp_path / run)["stroke_predicted"] for run in ("one", "two"))
+    np.testing.assert_allclose(two, one, atol=2e-6)
+
+
 def test_two_gloo_ranks_under_torchrun_match_one_process(store, single, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
-    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     flags = ["-o", tmp_path, "--config", single / "train.yaml", "--json"]
-    done = polyhpc("train", store, *flags, launcher=[*LOOPBACK, *torchrun, *local])
+    done = polyhpc("train", store, *flags, launcher=TORCHRUN)
     assert json_lines(done) == [runs.read_metrics(tmp_path)]
     assert done.stderr.count("epoch 4/4") == 1
     assert_matches(tmp_path, single)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from polyhpc.errors import InputError
 from polyhpc.learn import runs
-from polyhpc.learn.attributions import read_attributions
-from polyhpc.learn.predict import predict
-from polyhpc.learn.predictor import Predictor
-from polyhpc.learn.samples import read_samples
+from polyhpc.learn.data.samples import read_samples
+from polyhpc.learn.explain.attributions import read_attributions
+from polyhpc.learn.prediction.predict import predict
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import TrainSettings
-from polyhpc.learn.train import train
+from polyhpc.learn.training.train import train
 from polyhpc.store.reader import open_store
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
@@ -23,6 +24,10 @@ from tests.learn.cases import settings, structure
 from tests.support import ROOT, command
 
 VERSION_1 = Path(__file__).with_name("version-1")
+
+
+def settings_of(metrics):
+    return TrainSettings.parse({k: v for k, v in metrics["settings"].items() if k != "fingerprint"})
 
 
 def test_a_run_of_version_1_predicts_what_it_did():
@@ -62,14 +67,14 @@ def test_a_large_run_of_version_1_is_calibrated_on_its_test_part(tmp_path):
     ]
     runs.write_table(run / runs.PREDICTIONS, pd.concat([table[table["part"] != "test"], *copies]))
     made = open_store(VERSION_1 / "store").microstructure(tested["structure"].iloc[0])
-    found = predict(run, [made], tested["field_kA_m"])
+    found = predict(run, [made], tested["field_kA_m"].tolist())
     np.testing.assert_allclose(found["uncertainty"], 18e-6, rtol=1e-2)
 
 
 def test_a_finished_run_of_version_1_is_kept_and_reported_with_a_caution(tmp_path):
     run = shutil.copytree(VERSION_1 / "run", tmp_path / "run")
     finished = runs.read_metrics(run)
-    assert train(VERSION_1 / "store", run, TrainSettings.parse(finished["settings"])) == finished
+    assert train(VERSION_1 / "store", run, settings_of(finished)) == finished
     flags = ["-o", tmp_path / "page.html", "--attributions", VERSION_1 / "attributions.h5"]
     command("report", run, *flags)
     assert "may be too narrow" in (tmp_path / "page.html").read_text()
@@ -83,7 +88,7 @@ def test_a_child_of_a_version_1_run_knows_what_its_parent_learned(tmp_path):
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
     finished = runs.read_metrics(VERSION_1 / "run")
     stopped = shutil.copytree(VERSION_1 / "stopped", tmp_path / "run")
-    metrics = train(VERSION_1 / "store", stopped, TrainSettings.parse(finished["settings"]))
+    metrics = train(VERSION_1 / "store", stopped, settings_of(finished))
     assert metrics["test_mae"] == pytest.approx(finished["test_mae"], rel=1e-3)
     first, then = (runs.read_history(run).iloc[0] for run in (stopped, VERSION_1 / "run"))
     assert first["seconds"] == then["seconds"]
@@ -118,3 +123,15 @@ def test_the_shipped_model_is_close_to_an_independent_solver():
     made = read_structure(folder / reference["structure"])
     found = predict("terfenol-d", [made], reference["fields_kA_m"], reference["cell_nm"])
     np.testing.assert_allclose(1e6 * found["lambda_eff"], reference["lambda_eff_ppm"], rtol=0.03)
+
+
+def test_a_run_with_a_fingerprint_still_predicts_and_is_a_parent(tmp_path):
+    run, samples = VERSION_1 / "fingerprint", read_samples(open_store(VERSION_1 / "store"))
+    then = runs.read_predictions(run).sort_values("structure", kind="stable")
+    np.testing.assert_allclose(
+        Predictor.load(run).predict(samples)["lambda_eff"], then["predicted"], rtol=1e-4
+    )
+    train(VERSION_1 / "store", tmp_path, settings(start_from=str(run)))
+    assert Predictor.load(tmp_path).predict(samples)["lambda_eff"].notna().all()
+    with pytest.raises(InputError, match="fingerprint"):
+        settings(fingerprint=8)

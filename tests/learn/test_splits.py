@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from polyhpc.errors import InputError
-from polyhpc.learn.samples import Sample
-from polyhpc.learn.splits import PARTS, split
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.data.splits import PARTS, split
 from polyhpc.structure.graph import GrainGraph
 from tests.learn.cases import settings
 
@@ -15,7 +15,9 @@ def made_up(index):
     graph = GrainGraph(rng.uniform(0, 3, (4, 3)), rng.integers(1, 99, 4), np.array([[0, 1]]))
     fields, labels = np.array([600.0, 400.0, 200.0]), np.array([3e-4, 2e-4, -1e-4])
     texture = ("random", "fibre", "component")[index % 3]
-    return Sample(f"s{index}", graph, (2, 2, 2), fields, labels, texture=texture)
+    return Sample(
+        f"s{index}", graph, (2, 2, 2), fields, np.empty((3, 0)), labels[:, None], texture=texture
+    )
 
 
 SAMPLES = [made_up(index) for index in range(300)]

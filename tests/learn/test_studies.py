@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from polyhpc.campaign.cluster import ClusterSettings
 from polyhpc.errors import InputError
-from polyhpc.learn import runs, studies
+from polyhpc.execution.cluster import ClusterSettings
+from polyhpc.learn import runs
 from polyhpc.learn.settings import TrainSettings
-from polyhpc.learn.train import train
+from polyhpc.learn.training.train import train
+from polyhpc.workflows import studies
 from tests.learn.cases import settings
 from tests.support import LOOPBACK, json_lines, polyhpc
 

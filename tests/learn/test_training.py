@@ -2,33 +2,32 @@ import json
 import pickle
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from polyhpc.core.case import Case
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
-from polyhpc.learn.checkpoint import Checkpoint
-from polyhpc.learn.predict import predict
-from polyhpc.learn.predictor import Predictor
-from polyhpc.learn.samples import read_samples
-from polyhpc.learn.scores import scores
+from polyhpc.learn.data.samples import read_samples
+from polyhpc.learn.evaluation.scores import scores
+from polyhpc.learn.prediction.predict import predict
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import TrainSettings
-from polyhpc.learn.train import train
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.learn.training.checkpoint import TrainingCheckpoint
+from polyhpc.learn.training.train import train
+from polyhpc.solver.solve import solve
 from polyhpc.store.importers.measured import import_measurements
 from polyhpc.store.reader import open_store
-from polyhpc.store.records import Case
 from polyhpc.structure.formats.npz import write_npz
 from tests.learn.cases import (
     FIELDS,
     STRUCTURES,
     case,
     settings,
+    solved,
     structure,
     with_labels,
     write_store,
@@ -72,7 +71,7 @@ def test_the_simple_baselines_are_what_they_are_called(run, store):
     at_600 = table[table["field_kA_m"] == 600]
     assert set(at_600["median"]) == {at_600[at_600["part"] == "train"]["lambda_eff"].median()}
     made = structure(3)
-    [saturated] = simulate(made, [50_000], SolverSettings())
+    [saturated] = solve(Case.of(made, fields_kA_m=[50_000]))
     formula = table[table["structure"] == made.name]["saturation"]
     assert formula.to_numpy() == pytest.approx(saturated.lambda_eff, rel=0.015)
 
@@ -97,14 +96,13 @@ def test_labels_that_did_not_converge_are_never_read(tmp_path):
     ]
     [only] = read_samples(open_store(write_store(tmp_path, cases)))
     assert only.fields_kA_m.tolist() == [1000, 300]
-    assert only.volume_fraction @ only.grain_labels == pytest.approx(only.labels, rel=1e-4)
+    assert only.volume_fraction @ only.grain_labels == pytest.approx(only.labels[:, 0], rel=1e-4)
 
 
 def test_a_hysteresis_loop_is_refused(tmp_path):
-    loop, made = SolverSettings(field_order="given"), structure(0)
-    cases = [Case.simulated(made, simulate(made, [900, 600, 900], loop), loop)]
-    with pytest.raises(InputError, match="visits a field twice"):
-        train(write_store(tmp_path / "store", cases, loop), tmp_path / "run", settings())
+    cases = [solved(structure(0), [900, 600, 900], field_order="given")]
+    with pytest.raises(InputError, match="reach 900 kA/m by different ways"):
+        train(write_store(tmp_path / "store", cases), tmp_path / "run", settings())
     assert not (tmp_path / "run").exists()
 
 
@@ -118,7 +116,7 @@ def test_a_killed_run_resumes_exactly_though_the_store_has_grown(tmp_path):
     with subprocess.Popen([*POLYHPC, "train", store, "-o", killed, "--config", config]) as process:
         wait_until((killed / runs.CHECKPOINT).exists)
         process.kill()
-    assert 0 < len(Checkpoint.read(killed / runs.CHECKPOINT).history) < 60
+    assert 0 < len(TrainingCheckpoint.read(killed / runs.CHECKPOINT).history) < 60
     with pytest.raises(InputError, match="has not finished"):
         runs.find_run(killed)
     with pytest.raises(InputError, match="epochs = 60, not 2"):
@@ -139,7 +137,7 @@ def test_a_run_that_is_stopped_while_it_calibrates_resumes_exactly(store, tmp_pa
 
     def epochs_done():
         path = stopped / runs.CHECKPOINT
-        return len(Checkpoint.read(path).history) if path.exists() else 0
+        return len(TrainingCheckpoint.read(path).history) if path.exists() else 0
 
     with subprocess.Popen([*POLYHPC, "train", store, "-o", stopped, "--config", config]) as process:
         wait_until(lambda: epochs_done() > 20)
@@ -176,8 +174,8 @@ def test_fine_tuning_on_a_few_measurements_learns_their_factor_and_offset(run, t
     new = [structure(index) for index in range(8, 20)]
     before, after = (predict(r, new, FIELDS)["lambda_eff"] for r in (run, tmp_path / "tuned"))
     np.testing.assert_allclose(after, 0.8 * before + 200e-6, atol=30e-6)
-    assert Predictor.load(tmp_path / "tuned").physics == {"source": "measured"}
-    assert runs.read_metrics(tmp_path / "tuned")["physics"] == {"source": "measured"}
+    assert Predictor.load(tmp_path / "tuned").physics["source"] == "measured"
+    assert runs.read_metrics(tmp_path / "tuned")["physics"]["source"] == "measured"
 
 
 def test_a_run_starts_from_its_parent_s_weights_and_architecture(store, paper_run, tmp_path):
@@ -203,10 +201,9 @@ def test_graphs_of_4700_grains_train(keys, large_store, tmp_path):
 
 @pytest.fixture(scope="module")
 def large_store(tmp_path_factory):
-    physics = SolverSettings(stiffness="uniform")
     made = [structure(index, grid=32, grains=4700, texture="random") for index in range(3)]
-    cases = [Case.simulated(one, simulate(one, [2000, 1000], physics), physics) for one in made]
-    return write_store(tmp_path_factory.mktemp("large"), cases, physics)
+    cases = [solved(one, [2000, 1000], stiffness="uniform") for one in made]
+    return write_store(tmp_path_factory.mktemp("large"), cases)
 
 
 @pytest.mark.parametrize("name", [runs.WEIGHTS, runs.CHECKPOINT])
@@ -228,21 +225,6 @@ def test_a_pickle_in_place_of_weights_is_refused_unread(name, run, store, tmp_pa
 
 def test_a_run_of_a_newer_format_is_refused(run, tmp_path):
     path = shutil.copytree(run, tmp_path / "run") / runs.MODEL
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 4}))
+    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
         predict(path.parent, [structure(0)], FIELDS)
-
-
-def test_a_fingerprint_lets_the_model_recall_a_structure_at_another_field(tmp_path):
-    offsets = np.random.default_rng(0).normal(0, 200e-6, 16)
-    cases = [
-        with_labels(case(index), lambda_eff=case(index).labels["lambda_eff"] + offset)
-        for index, offset in enumerate(offsets)
-    ]
-    store = write_store(tmp_path / "store", [replace(one, grain_lambda=None) for one in cases])
-    plain, marked = (
-        train(store, tmp_path / str(waves), settings(split="point", fingerprint=waves, epochs=15))
-        for waves in (0, 512)
-    )
-    assert marked["train_mae"] < plain["train_mae"] / 2
-    assert marked["test_mae"] < plain["test_mae"]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from polyhpc.learn.samples import Sample
-from polyhpc.learn.splits import calibration_splits, in_turn, split
-from polyhpc.learn.twins import twin_groups
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.data.splits import calibration_splits, in_turn, split
+from polyhpc.learn.data.twins import twin_groups
 from polyhpc.structure.microstructure import Microstructure
 from tests.learn.cases import FIELDS, settings, structure
 from tests.learn.test_models import relabelled_axes, renumbered

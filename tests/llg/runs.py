@@ -4,15 +4,12 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOHDF import vtkHDFReader
 
-from polyhpc.solver.llg.options import LlgOptions
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
 from polyhpc.structure.formats.npz import write_npz
-from tests.solver.cases import polycrystal
+from tests.solver.cases import polycrystal, simulate
 
 
 def llg(**settings):
-    return SolverSettings.parse({"method": "llg", **settings})
+    return {"method": "llg", **settings}
 
 
 def saved_polycrystal(folder, grid=(7, 6, 5), seed=1):
@@ -25,10 +22,10 @@ def last_m(structure, fields_kA_m, settings, **options):
     """As [component, x, y, z]."""
     states = []
 
-    def keep(_, slab, state):
-        states.append(slab.grid(state[:3]).copy())
+    def keep(_, voxels):
+        states.append(voxels.m().copy())
 
-    results = simulate(structure, fields_kA_m, settings, observe=keep, llg=LlgOptions(**options))
+    results = simulate(structure, fields_kA_m, settings, observe=keep, **options)
     assert all(result.converged for result in results)
     return states[-1]
 

@@ -9,12 +9,10 @@ import h5py
 import numpy as np
 import pytest
 
-from polyhpc.solver.llg.options import LlgOptions
-from polyhpc.solver.sweep import simulate
 from polyhpc.structure.microstructure import Microstructure
 from tests.llg.runs import llg, read_series, saved_polycrystal
 from tests.slurm import wait_until
-from tests.solver.cases import ppm
+from tests.solver.cases import ppm, simulate
 from tests.support import POLYHPC, command, json_lines
 
 VERSION_1 = Path(__file__).with_name("checkpoint_1.h5")
@@ -95,10 +93,14 @@ def test_a_newer_damaged_or_foreign_file_is_refused(run):
 
 def test_version_1_still_resumes(tmp_path):
     """It was saved part of the way through its second field."""
-    options = LlgOptions(checkpoint=shutil.copy(VERSION_1, tmp_path))
+    checkpoint = shutil.copy(VERSION_1, tmp_path)
     with_state = []
     resumed = simulate(
-        BICRYSTAL, [800, 400], llg(), None, lambda *seen: with_state.append(seen[2]), options
+        BICRYSTAL,
+        [800, 400],
+        llg(),
+        observe=lambda _, voxels: with_state.append(voxels),
+        checkpoint=checkpoint,
     )
     assert with_state[0] is None
     assert ppm(resumed) == pytest.approx(ppm(simulate(BICRYSTAL, [800, 400], llg())), rel=1e-4)

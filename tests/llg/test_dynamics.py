@@ -5,10 +5,17 @@ import pytest
 from scipy.constants import mu_0
 from scipy.linalg import expm
 
-from polyhpc.solver.llg.options import LlgOptions
-from polyhpc.solver.sweep import simulate
 from tests.llg.runs import last_m, llg, read_series
-from tests.solver.cases import SMALL, case_name, crystal, polycrystal, ppm, reference, terfenol
+from tests.solver.cases import (
+    SMALL,
+    case_name,
+    crystal,
+    polycrystal,
+    ppm,
+    reference,
+    simulate,
+    terfenol,
+)
 
 ISOTROPIC = terfenol(k1_J_m3=0, k2_J_m3=0, lambda100=0, lambda111=0)
 GAMMA_M_PER_A_NS = 1e-9 * 1.7595e11 * mu_0
@@ -19,7 +26,7 @@ AN_INSTANT_NS = 1e-12
 
 def series_of(folder, structure, fields_kA_m, settings, **options):
     path = folder / "series.csv"
-    ppm(simulate(structure, fields_kA_m, settings, llg=LlgOptions(time_series=path, **options)))
+    ppm(simulate(structure, fields_kA_m, settings, time_series=path, **options))
     return read_series(path)
 
 
@@ -117,7 +124,7 @@ def test_stiffer_exchange_takes_no_more_steps():
 def test_it_comes_to_rest_where_relax_does(case):
     structure, settings = reference(case)
     relaxed = ppm(simulate(structure, case["fields_kA_m"], settings))
-    stepped = settings.model_copy(update={"method": "llg"})
+    stepped = settings | {"method": "llg"}
     found = ppm(simulate(structure, case["fields_kA_m"], stepped))
     print(f"largest gap {abs(np.divide(found, relaxed) - 1).max():.1e}")
     assert found == pytest.approx(relaxed, rel=0.005)

@@ -1,7 +1,5 @@
 """`--save-fields` and `--plot`. The files are read back by VTK, as ParaView would."""
 
-import resource
-
 import numpy as np
 import pytest
 from matplotlib.image import imread
@@ -65,9 +63,8 @@ def test_a_full_disk_gives_one_message_and_leaves_no_file(tmp_path):
     source = saved_polycrystal(tmp_path)
     command("simulate", source, "--fields=800", "--save-fields", tmp_path / "fits.vtkhdf")
 
-    def allow_no_bytes():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
-
+    # A shell sets the limit, because Python code after a fork can crash once MPI has started.
+    no_bytes = "sh", "-c", 'ulimit -f 0 && exec "$@"', "sh"
     arguments = "simulate", source, "--fields=800", "--save-fields", tmp_path / "m.vtkhdf"
-    assert "disk full" in polyhpc(*arguments, status=1, preexec_fn=allow_no_bytes).stderr
+    assert "disk full" in polyhpc(*arguments, status=1, launcher=no_bytes).stderr
     assert {path.name for path in tmp_path.iterdir()} == {source.name, "fits.vtkhdf"}

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from scipy.constants import mu_0
 
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
 from tests.llg.runs import saved_polycrystal
-from tests.solver.cases import crystal
+from tests.solver.cases import crystal, simulate
 from tests.support import command, json_lines
 
 
@@ -16,9 +14,12 @@ def test_a_galfenol_crystal_switches_at_its_anisotropy_field(method):
     """Free of stress, with an easy axis along the field, it has a square loop."""
     switch_kA_m = 2 * 2e4 / (mu_0 * 1.432e6) / 1e3
     fields = switch_kA_m * np.array([2, 0, -0.9, -1.1, 0, 0.9, 1.1])
-    settings = SolverSettings.parse(
-        {"material": "Galfenol", "boundary": "free", "field_order": "given", "method": method}
-    )
+    settings = {
+        "material": "Galfenol",
+        "boundary": "free",
+        "field_order": "given",
+        "method": method,
+    }
     results = simulate(crystal([1, 0, 0], shape=(2, 2, 2)), fields, settings)
     assert all(result.converged for result in results)
     assert [r.mean_m[0] for r in results] == pytest.approx([1, 1, 1, -1, -1, -1, 1], abs=1e-4)

@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-from polyhpc.solver.sweep import simulate
 from tests.llg.runs import llg, read_fields, read_series, saved_polycrystal
-from tests.solver.cases import polycrystal
+from tests.solver.cases import polycrystal, simulate
 from tests.solver.test_mpi import mpiexec
 from tests.support import ROOT, command, json_lines, polyhpc
 

@@ -1,5 +1,7 @@
+import base64
 import dataclasses
 import html
+import io
 import json
 import os
 import re
@@ -7,32 +9,38 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from polyhpc.core.case import Conditions
 from polyhpc.learn import runs
-from polyhpc.learn.attributions import read_attributions, write_attributions
-from polyhpc.learn.explain import explain
-from polyhpc.learn.settings import TrainSettings
-from polyhpc.learn.train import train
+from polyhpc.learn.explain.attributions import read_attributions, write_attributions
+from polyhpc.learn.explain.integrated_gradients import explain
+from polyhpc.learn.settings import ExplainSettings, TrainSettings
+from polyhpc.learn.training.train import train
+from polyhpc.report.explanation import find_attributions
+from polyhpc.report.page import write_report
 from polyhpc.store.reader import open_store
-from polyhpc.store.records import Case
+from polyhpc.store.records import SolvedCase, StoredStructure
 from polyhpc.structure.formats.vti import read_cell_array
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
-from tests.store.cases import FIELDS, SETTINGS, result, write
+from tests.store.cases import FIELDS, result, write
 from tests.support import LOOPBACK, command
 
 CHROMIUM_FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
 )
+BOX = "The box of grains, painted by attribution"
 NAME = "../<script>document.title='run'</script>$^{$"
 
 
 def case(number):
     structure = generate(GeneratorSettings(grid=(6, 5, 4), grains=6), index=number)
     results = [result(number, field, structure.grains) for field in FIELDS]
-    return Case.simulated(dataclasses.replace(structure, name=f"{NAME}{number}"), results, SETTINGS)
+    packed = StoredStructure.pack(dataclasses.replace(structure, name=f"{NAME}{number}"))
+    return SolvedCase.of(packed, Conditions.parse({"fields_kA_m": FIELDS}), results)
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +57,28 @@ def folder(tmp_path_factory):
 
 def test_the_page_gives_the_runs_figures(folder):
     page, metrics = (folder / "page.html").read_text(), runs.read_metrics(folder / "<b>run")
-    shown = [float(cell) for cell in re.findall(r'class="number">([\d.]+)%', page.replace(",", ""))]
+    [scores] = re.findall(r'<table class="scores">.*?</table>', page.replace(",", ""), re.DOTALL)
+    shown = [float(cell) for cell in re.findall(r'class="number">([\d.]+)%', scores)]
     rows = [metrics, *reversed(metrics["baselines"].values())]
-    assert shown == pytest.approx([100 * row["test_mare"] for row in rows], abs=0.05)
-    assert "The box of grains, painted by attribution" in page
+    assert shown == pytest.approx([100 * row[metrics["measure"]] for row in rows], abs=0.05)
+    assert BOX in page
     assert "Histogram of R²" in page
+
+
+def test_the_page_says_what_it_is_about_and_lists_the_worst(tmp_path):
+    write_report("terfenol-d-bulk", tmp_path / "page.html", targets=["Stroke"])
+    page = html.unescape((tmp_path / "page.html").read_text())
+    for fact in ("terfenol-d<", "domains: a mixture", "0 to 400 kA/m along x", "-30 to 0 MPa"):
+        assert fact in page
+    rows = runs.rows_of(runs.read_predictions("terfenol-d-bulk"), "stroke")
+    errors = (rows["predicted"] - rows["label"]).abs().groupby(rows["structure"]).mean()
+    worst = page.partition("worst-predicted")[2]
+    assert re.findall(r"seed\d+-\d+", worst)[:8] == list(errors.nlargest(8).index)
+
+    files = re.findall(r'href="data:text/csv;base64,([^"]*)', page)
+    assert len(files) == page.count("<figure>")
+    parity = pd.read_csv(io.BytesIO(base64.b64decode(files[0])))
+    np.testing.assert_allclose(parity["Label (ppm)"], 1e6 * rows["label"], rtol=1e-4)
 
 
 def test_names_stay_text_and_nothing_is_fetched(folder):
@@ -61,23 +86,29 @@ def test_names_stay_text_and_nothing_is_fetched(folder):
     assert "<script" not in page
     assert "<b>run" not in page
     assert NAME in html.unescape(page)
-    assert {source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image"}
+    assert {source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {
+        "data:image",
+        "data:text/",
+    }
 
 
 @pytest.mark.browser
-def test_the_page_in_a_browser(folder, tmp_path):
+@pytest.mark.parametrize("width_px", [1000, 360])
+def test_the_page_in_a_browser(width_px, folder, tmp_path):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     # The page forbids scripts of its own, so an outer page measures it.
     (folder / "probe.html").write_text(
-        """<iframe src="page.html" width="1000" onload="
+        """<iframe src="page.html" width="WIDTH" onload="
             const page = contentDocument;
+            page.querySelectorAll('details').forEach(one => one.open = true);
             document.querySelector('pre').textContent = JSON.stringify({
                 title: page.title,
                 text: page.body.innerText,
                 drawn: [...page.images].map(image => image.naturalWidth > 0 && image.height > 100),
+                scales: [...page.images].map(image => image.width / image.naturalWidth),
                 overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-            })"></iframe><pre></pre>"""
+            })"></iframe><pre></pre>""".replace("WIDTH", str(width_px))
     )
     flags = [*CHROMIUM_FLAGS.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
     done = subprocess.run(
@@ -99,10 +130,72 @@ def test_the_page_in_a_browser(folder, tmp_path):
     assert len(seen["drawn"]) >= 7
     assert all(seen["drawn"])
     assert seen["overflow"] == 0
+    assert min(seen["scales"]) > 0.85  # Text of 10 pt stays over 11 px.
 
 
-def test_a_run_without_its_store_still_gets_a_page(folder, tmp_path):
+def test_a_moved_run_gives_the_same_pages_after_its_store_is_deleted(folder, tmp_path):
+    here, moved = tmp_path / "here", tmp_path / "moved"
+    store = shutil.copytree(folder / "store", tmp_path / "store")
+    train(store, here / "run", TrainSettings.parse({"epochs": 1, "members": 2}), quiet=True)
+    explain(here / "run", store, here / "other.h5", ExplainSettings(baseline="orientation"))
+
+    def pages(place):
+        write_report(place / "run", place / "own.html")
+        write_report(place / "run", place / "other.html", place / "other.h5")
+        return [(place / name).read_text() for name in ("own.html", "other.html")]
+
+    before = pages(here)
+    assert before[0] != before[1]
+    assert all(BOX in page and "Histogram of R²" in page for page in before)
+    shutil.rmtree(store)
+    assert pages(here.rename(moved)) == before
+
+
+def test_an_older_run_gets_the_same_figures_from_its_store(folder, tmp_path):
     run = shutil.copytree(folder / "<b>run", tmp_path / "run")
+    kept = read_attributions(run / runs.TEST_ATTRIBUTIONS)
+    (run / runs.TEST_ATTRIBUTIONS).unlink()
+    found = find_attributions(run, None, runs.read_predictions(run))
+    assert found.pictures.keys() == kept.pictures.keys()
+    expected = {one.name: one.attribution for one in kept.structures}
+    assert {one.name for one in found.structures} == expected.keys()
+    for one in found.structures:
+        np.testing.assert_allclose(one.attribution, expected[one.name], atol=1e-9)
+
+
+def test_an_older_attribution_file_gets_its_pictures_from_its_store(folder, tmp_path):
+    run, older = folder / "<b>run", tmp_path / "older.h5"
+    kept = read_attributions(folder / "attributions.h5")
+    write_attributions(older, dataclasses.replace(kept, pictures={}))
+    found = find_attributions(run, older, runs.read_predictions(run)).pictures
+    assert found.keys() == kept.pictures.keys()
+    for name, picture in kept.pictures.items():
+        voxels = open_store(folder / "store").microstructure(name).grain_ids
+        for surface in (picture.surface, found[name].surface):
+            np.testing.assert_equal(surface.faces, (voxels[-1], voxels[:, 0], voxels[..., -1]))
+
+
+def test_a_restart_discards_all_that_training_wrote(folder, tmp_path):
+    run = shutil.copytree(folder / "<b>run", tmp_path / "run")
+    assert (run / runs.TEST_ATTRIBUTIONS).exists()
+    runs.discard(run)
+    assert not list(run.iterdir())
+
+
+def test_the_shipped_model_has_its_explanations_without_a_store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_report("terfenol-d", tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text().count(BOX) == 3
+    kept = read_attributions(runs.find_run("terfenol-d") / runs.TEST_ATTRIBUTIONS).structures
+    predicted = runs.read_predictions("terfenol-d").set_index(["structure", "field_kA_m"])
+    for one in kept:
+        row = predicted.loc[one.name, one.field_kA_m]
+        assert (row["part"], row["predicted"]) == ("test", pytest.approx(one.prediction, rel=1e-4))
+
+
+def test_an_older_run_without_its_store_still_gets_a_page(folder, tmp_path):
+    run = shutil.copytree(folder / "<b>run", tmp_path / "run")
+    (run / runs.TEST_ATTRIBUTIONS).unlink()
     runs.write_json(run / runs.METRICS, runs.read_metrics(run) | {"store": str(tmp_path / "gone")})
     command("report", run, "-o", tmp_path / "page.html")
     assert "--attributions FILE.h5" in (tmp_path / "page.html").read_text()
@@ -126,6 +219,9 @@ def test_paraview_files_paint_each_voxel_with_its_grains_attribution(folder, tmp
         structure = store.microstructure(one.name)
         np.testing.assert_allclose(painted, 1e6 * one.grain_attribution[structure.grain_ids], 1e-6)
         assert cell_nm == structure.cell_nm
+        excess, _ = read_cell_array(tmp_path / path, "attribution_excess_ppm")
+        per_volume = painted / one.volume_fraction[structure.grain_ids]
+        np.testing.assert_allclose(excess, per_volume - per_volume.mean(), atol=0.01)
 
 
 def test_paraview_refuses_an_unknown_structure(folder, tmp_path):

@@ -9,6 +9,7 @@ from polyhpc.report.solution import draw_curve, draw_magnetisation
 from polyhpc.report.triangle import direction_colours, in_triangle
 from polyhpc.structure.formats.npz import write_npz
 from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.surface import Surface
 from tests.store.cases import result
 from tests.support import command
 
@@ -39,6 +40,14 @@ def test_x_runs_right_and_the_last_axis_up(shape, upward):
     red, green, blue = (centre_of(colour, figure) for colour in (RED, GREEN, BLUE))
     assert green[0] > red[0]
     assert blue[1] > max(red[1], green[1])
+
+
+def test_a_coarsened_surface_keeps_the_box_and_its_grains():
+    coarse = np.arange(24).reshape(4, 3, 2)
+    fine = coarse.repeat(100, axis=0)
+    surface = Surface.of(fine, (1, 2, 3)).coarsened(4)
+    np.testing.assert_equal(surface.faces, (coarse[-1], coarse[:, 0], coarse[..., -1]))
+    assert (surface.shape * surface.cell).tolist() == [400, 6, 6]
 
 
 def test_the_curve_is_in_ppm_and_marks_what_did_not_converge():

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from polyhpc.solver.material import load_material
-from polyhpc.solver.settings import SolverSettings
+from polyhpc.core.case import Case
+from polyhpc.core.material import load_material
+from polyhpc.solver.solve import solve
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
@@ -21,12 +22,19 @@ LARGE = json.loads((REFERENCE / "bench.json").read_text())
 SETTING_KEYS = ("cell_nm", "stiffness", "boundary", "stress_mpa")
 
 
+def simulate(structure, fields_kA_m, keys=None, comm=None, **options):
+    """`keys` are those of a case, and `options` those of `solve`. Rank 0 has the structure."""
+    keys = {"method": "relax", "fields_kA_m": list(fields_kA_m)} | (keys or {})
+    case = structure and Case.of(structure, **keys)
+    return solve(case, comm=comm, **options)
+
+
 def case_name(case):
     return "-".join(str(case[key]) for key in ("structure", *SETTING_KEYS[1:]))
 
 
 def reference(case):
-    settings = SolverSettings.parse({key: case[key] for key in SETTING_KEYS})
+    settings = {key: case[key] for key in SETTING_KEYS}
     return read_structure(REFERENCE / case["structure"]), settings
 
 

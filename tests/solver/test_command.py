@@ -5,7 +5,7 @@ import resource
 import numpy as np
 import pytest
 
-from polyhpc.solver.material import BUILT_IN
+from polyhpc.core.material import BUILT_IN
 from tests.solver.cases import REFERENCE
 from tests.support import command, json_lines, polyhpc
 

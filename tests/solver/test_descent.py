@@ -5,11 +5,11 @@ import pytest
 from scipy.constants import mu_0
 from scipy.spatial.transform import Rotation
 
-from polyhpc.solver.problem import Problem
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.solver.sweep import simulate
+from polyhpc.core.case import Conditions, Outline
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
+from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.microstructure import Microstructure
-from tests.solver.cases import FAULTS, PERMALLOY, crystal, polycrystal, ppm, terfenol
+from tests.solver.cases import FAULTS, PERMALLOY, crystal, polycrystal, ppm, simulate, terfenol
 from tests.solver.flow import flow_ppm
 from tests.support import command, json_lines
 
@@ -19,7 +19,7 @@ def rows(name, *flags):
 
 
 def labels(structure, fields, **chosen):
-    return ppm(simulate(structure, fields, SolverSettings(**chosen)))
+    return ppm(simulate(structure, fields, dict(**chosen)))
 
 
 def free_crystals(count, fields, **chosen):
@@ -67,7 +67,7 @@ def test_a_label_does_not_depend_on_the_other_fields(seed):
 
 def test_negative_fields_each_come_down_from_negative_saturation():
     structure = polycrystal(12, 13, 1, "fibre", cell_nm=8)
-    results = simulate(structure, [-300, -50], SolverSettings())
+    results = simulate(structure, [-300, -50])
     assert [result.field_kA_m for result in results] == [-50, -300]
     assert ppm(results) == labels(structure, [-50]) + labels(structure, [-300])
     assert ppm(results) == pytest.approx(labels(structure, [50, 300])[::-1], abs=0.5)
@@ -91,7 +91,7 @@ def test_a_soft_magnet_turns_to_a_small_reversed_field(method, field_kA_m):
 
 
 def test_a_free_crystal_is_soft_however_large_its_magnetostriction():
-    settings = SolverSettings(material=terfenol(k1_J_m3=0, k2_J_m3=0), boundary="free")
+    settings = {"material": terfenol(k1_J_m3=0, k2_J_m3=0), "boundary": "free"}
     last = simulate(crystal((3, 2, 1)), [10, -0.02], settings)[-1]
     assert last.converged
     assert last.mean_m[0] == pytest.approx(-1, abs=1e-4)
@@ -101,7 +101,7 @@ def test_columns_leave_the_plane_that_symmetry_would_keep_them_in():
     """All share a hard ⟨100⟩ across the field, so nothing pulls m towards any ⟨111⟩."""
     ids, turns = np.arange(9, dtype=np.int32).reshape(3, 3, 1), np.linspace(0, 0.8, 9)
     columns = Microstructure(ids.repeat(2, 0).repeat(2, 1), np.outer(turns, [1, 0, 0]), (8, 8, 8))
-    settings = SolverSettings(material=terfenol(k2_J_m3=0, lambda100=0, lambda111=0))
+    settings = {"material": terfenol(k2_J_m3=0, lambda100=0, lambda111=0)}
     last = simulate(columns, [0.4 * 6e4 / (mu_0 * 8e5) / 1e3], settings)[-1]
     assert last.converged
     assert abs(last.mean_m[2]) > 0.3
@@ -127,12 +127,12 @@ def test_the_smallest_cells_converge(cell_nm, tmp_path):
     ],
 )
 def test_float64_is_used_only_where_it_is_needed(cell_nm, chosen, precision):
-    assert Problem((8, 8, 8), (cell_nm,) * 3, SolverSettings(**chosen)).dtype == precision
+    assert Problem(Outline((8, 8, 8), (cell_nm,) * 3, Conditions.parse(chosen))).dtype == precision
 
 
 def test_no_label_after_a_step_that_failed_is_called_converged():
     """The last field is so high that it converges by itself."""
-    settings = SolverSettings(field_order="given", max_evaluations=14)
+    settings = {"field_order": "given", "max_evaluations": 14}
     structure = polycrystal(12, 13, 1, "fibre", cell_nm=20)
     results = simulate(structure, [5000, 0, 5000], settings)
     assert [result.converged for result in results] == [True, False, False]

@@ -5,11 +5,11 @@ import pytest
 from scipy.constants import mu_0
 from scipy.linalg import solve
 
+from polyhpc.core.case import Case
 from polyhpc.solver.backends.ranks import Ranks
-from polyhpc.solver.constants import energy_unit_J_m3
-from polyhpc.solver.observables import field_result
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import distribute
+from polyhpc.solver.backends.slab import Slab
+from polyhpc.solver.physics.constants import energy_unit_J_m3
+from polyhpc.solver.physics.observables import field_result
 from polyhpc.structure.microstructure import Microstructure
 from tests.solver.cases import polycrystal, terfenol
 
@@ -25,8 +25,7 @@ class Box:
     """A structure with m held fixed."""
 
     def __init__(self, structure, m=None, applied=0.0, **settings):
-        self.settings = SolverSettings(precision="float64", **settings)
-        self.slab = distribute(structure, self.settings, Ranks())
+        self.slab = Slab.of(Case.of(structure, precision="float64", **settings), Ranks())
         self.applied = applied
         self.state = self.slab.new_field(self.slab.problem.components)
         self.grid = self.slab.grid(self.state)
@@ -52,7 +51,7 @@ class Box:
         return self
 
     def stress_pa(self):
-        return self.slab.local_stress(self.state) * energy_unit_J_m3(self.settings.material)
+        return self.slab.local_stress(self.state) * energy_unit_J_m3(self.slab.problem.material)
 
 
 def stiffness_tensors_pa(structure, material):
@@ -105,7 +104,7 @@ def test_each_field_is_the_gradient_of_its_energy(terms, constants, extra, grid)
         box.grid[...] = start + step * direction
         box.grid[:3] /= np.linalg.norm(box.grid[:3], axis=0)
         energies.append(sum(box.result().energies_J_m3[term] for term in terms))
-    slope = (gradient * direction).sum(0).mean() * energy_unit_J_m3(box.settings.material)
+    slope = (gradient * direction).sum(0).mean() * energy_unit_J_m3(box.slab.problem.material)
     assert abs(slope) > 1
     assert np.diff(energies)[0] / 2e-5 == pytest.approx(slope, rel=1e-6)
 

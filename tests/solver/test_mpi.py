@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
 from tests.slurm import slurm  # noqa: F401
-from tests.solver.cases import FAULTS, REFERENCE, polycrystal
+from tests.solver.cases import FAULTS, REFERENCE, polycrystal, simulate
 from tests.support import LOOPBACK, ROOT, json_lines, polyhpc
 
 CASES = [
@@ -37,7 +35,7 @@ def solve_cases(comm=None):
     rows = []
     for grid, settings in CASES:
         structure = None if comm and comm.rank else polycrystal(grid, 5)
-        last = simulate(structure, FIELDS, SolverSettings.parse(settings), comm)[-1]
+        last = simulate(structure, FIELDS, dict(settings), comm)[-1]
         assert last.converged
         energy = sum(last.energies_J_m3.values())
         rows.append([last.lambda_eff, *last.grain_lambda, last.mean_m[0], energy])
@@ -53,7 +51,7 @@ def print_cases():
 
 
 def fail_on_later_ranks():
-    from polyhpc.solver import launcher
+    from polyhpc.solver.backends import launcher
 
     comm = launcher.world()
     with launcher.ending_together(comm):
@@ -94,7 +92,7 @@ def test_an_error_on_some_ranks_ends_them_all_with_one_message():
 @pytest.mark.slurm
 def test_srun_shares_a_case_and_separate_worlds_are_caught(slurm):  # noqa: F811
     arguments, srun = (*SIMULATE, "--cell-nm=6,8,10"), (*slurm.launcher, "srun", "-n", "2")
-    [row] = json_lines(polyhpc(*arguments, launcher=(*srun, "--mpi=pmi2")))
+    [row] = json_lines(polyhpc(*arguments, launcher=(*srun, "-K", "--mpi=pmi2")))
     assert row["lambda_eff"] == pytest.approx(919.7e-6, rel=5e-4)
     refusal = polyhpc(*arguments, launcher=(*srun, "--mpi=none"), status=2)
     assert refusal.stderr.count("separate worlds") == 1

@@ -2,8 +2,7 @@
 
 import pytest
 
-from polyhpc.solver.sweep import simulate
-from tests.solver.cases import LARGE, REFERENCE, SMALL, case_name, ppm, reference
+from tests.solver.cases import LARGE, REFERENCE, SMALL, case_name, ppm, reference, simulate
 from tests.support import command, json_lines
 
 
@@ -30,6 +29,6 @@ def test_reference_case(case):
 def test_float64_agrees():
     case = SMALL[-1]
     structure, settings = reference(case)
-    settings = settings.model_copy(update={"precision": "float64", "torque_tolerance": 1e-9})
+    settings = settings | {"precision": "float64", "torque_tolerance": 1e-9}
     found = ppm(simulate(structure, case["fields_kA_m"], settings))
     assert found == pytest.approx(case["lambda_eff_ppm"], abs=0.06)

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from scipy.spatial.transform import Rotation
 
+from polyhpc.core.load import DEFAULT_FIELDS_KA_M
 from polyhpc.solver.backends.cpu import CpuBackend
-from polyhpc.solver.settings import DEFAULT_FIELDS_KA_M, SolverSettings
-from polyhpc.solver.sweep import simulate
-from tests.solver.cases import crystal, polycrystal, ppm, terfenol
+from tests.solver.cases import crystal, polycrystal, ppm, simulate, terfenol
 
 seeded = settings(max_examples=10, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 2**31)
@@ -20,7 +19,7 @@ FIELDS = [1000, 600, 400]
 
 
 def labels(structure, fields=FIELDS, **chosen):
-    return ppm(simulate(structure, fields, SolverSettings(**chosen)))
+    return ppm(simulate(structure, fields, dict(**chosen)))
 
 
 @seeded
@@ -30,7 +29,7 @@ def test_renumbering_grains_changes_nothing(seed):
     order = np.random.default_rng(seed).permutation(structure.grains)
     ids = order.argsort().astype(np.int32)[structure.grain_ids]
     renumbered = replace(structure, grain_ids=ids, euler=structure.euler[order])
-    before, after = (simulate(s, FIELDS, SolverSettings())[-1] for s in (structure, renumbered))
+    before, after = (simulate(s, FIELDS)[-1] for s in (structure, renumbered))
     assert after.lambda_eff == before.lambda_eff
     assert after.grain_lambda == pytest.approx(before.grain_lambda[order])
     assert np.average(before.grain_lambda, weights=structure.voxels()) == pytest.approx(
@@ -66,7 +65,7 @@ def test_turning_the_sample_with_the_field_changes_nothing():
         euler=(cycle * Rotation.from_euler("ZXZ", structure.euler)).as_euler("ZXZ"),
         cell_nm=(10, 6, 8),
     )
-    results = simulate(turned, FIELDS, SolverSettings(field_direction=(0, 2, 0)))
+    results = simulate(turned, FIELDS, {"field_direction": (0, 2, 0)})
     assert [1e6 * r.lambda_along_field for r in results] == pytest.approx(
         labels(structure), rel=2e-4
     )
@@ -76,7 +75,7 @@ def test_a_strong_field_gives_the_saturation_formula():
     structure = polycrystal()
     a2 = structure.rotations()[:, 0] ** 2
     saturated = 90 + 3 * (1640 - 90) * (a2 * np.roll(a2, 1, 1)).sum(1)
-    [result] = simulate(structure, [50_000], SolverSettings())
+    [result] = simulate(structure, [50_000])
     assert 1e6 * result.grain_lambda == pytest.approx(saturated, abs=15)
 
 
@@ -149,12 +148,12 @@ def test_a_soft_crystal_switches_at_its_anisotropy_field(share):
     soft = terfenol(k1_J_m3=1e4, k2_J_m3=0, lambda100=0, lambda111=0)
     switching_kA_m = 2 * 1e4 / (4e-7 * np.pi * 8e5) / 1e3
     fields = [switching_kA_m, -share * switching_kA_m]
-    last = simulate(crystal((1, 0, 0)), fields, SolverSettings(material=soft))[-1]
+    last = simulate(crystal((1, 0, 0)), fields, {"material": soft})[-1]
     assert last.converged
     assert last.mean_m[0] == pytest.approx(1 if share < 1 else -1)
 
 
 def test_fields_are_visited_from_high_to_low_and_give_the_same_bits_each_time():
-    first, second = (simulate(polycrystal(), f, SolverSettings()) for f in ([400, 900], [900, 400]))
+    first, second = (simulate(polycrystal(), f) for f in ([400, 900], [900, 400]))
     assert [result.field_kA_m for result in first] == [900, 400]
     assert ppm(first) == ppm(second)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 
+from polyhpc.core.case import Case, Conditions, Outline
 from polyhpc.errors import InputError
-from polyhpc.solver import batches
-from polyhpc.solver.backends.gpu import GpuBackend
-from polyhpc.solver.batches import solve_in_batches
-from polyhpc.solver.problem import Problem
-from polyhpc.solver.settings import SolverSettings
+from polyhpc.solver.backends import torch_tools
+from polyhpc.solver.backends.gpu import GpuBackend, bytes_per_slot
+from polyhpc.solver.methods.relax.batches import solve_in_batches
+from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.formats import read_structure
 from tests.solver.cases import (
     FAULTS,
@@ -41,7 +41,8 @@ def device(request):
 
 
 def solve(structures, device, settings=None, fields=FIELDS, slots=None):
-    solved = list(solve_in_batches(structures, fields, settings or SolverSettings(), device, slots))
+    cases = (Case.of(one, fields_kA_m=fields, **settings or {}) for one in structures)
+    solved = list(solve_in_batches(cases, device, slots))
     assert sorted(position for position, _ in solved) == list(range(len(structures)))
     return [results for _, results in sorted(solved, key=lambda item: item[0])]
 
@@ -58,7 +59,7 @@ def test_it_descends_as_slowly_as_the_cpu_path(device):
     found = [ppm(results)[0] for results in solve(twelves, device, fields=[200.0])]
     assert found == pytest.approx([588.0, 685.7], abs=0.2)
 
-    single, free = [read_structure(FAULTS / "crystal.npz")], SolverSettings(boundary="free")
+    single, free = [read_structure(FAULTS / "crystal.npz")], {"boundary": "free"}
     [results] = solve(single, device, free, [1000.0, 400.0, 0.0])
     assert ppm(results) == pytest.approx([597.7, 669.4, 796.8], abs=0.2)
 
@@ -77,9 +78,9 @@ def test_a_label_is_the_same_alone_or_in_any_batch(device):
 
 
 def test_every_quantity_matches_the_cpu_path():
-    from polyhpc.solver.sweep import simulate
+    from tests.solver.cases import simulate
 
-    settings = SolverSettings(boundary="free", stress_mpa=-40, field_direction=(1, 1, 0))
+    settings = {"boundary": "free", "stress_mpa": -40, "field_direction": (1, 1, 0)}
     structures = [polycrystal(), polycrystal((5, 6, 1), 3), polycrystal(seed=2)]
     with torch.compiler.set_stance("force_eager"):
         solved = solve(structures, CPU, settings)
@@ -135,9 +136,9 @@ def test_a_gpu_that_really_runs_out_of_memory():
 
 
 def test_the_batch_follows_from_free_memory(monkeypatch):
-    problem = Problem((64, 64, 64), (2, 2, 2), SolverSettings())
-    monkeypatch.setattr(batches, "available_bytes", lambda: 10 * batches.bytes_per_slot(problem))
-    assert batches.slots_that_fit(problem, CPU) == 8
+    problem = Problem(Outline((64, 64, 64), (2, 2, 2), Conditions.parse({})))
+    monkeypatch.setattr(torch_tools, "available_bytes", lambda: 10 * bytes_per_slot(problem))
+    assert torch_tools.slots_that_fit(bytes_per_slot(problem), problem.voxels, CPU) == 8
 
 
 def test_cuda_without_a_gpu_is_an_error(monkeypatch):
@@ -153,11 +154,11 @@ def test_it_runs_without_mpi_petsc_dask_or_fftw():
     program = """
 import sys
 sys.modules.update(dict.fromkeys(["mpi4py", "petsc4py", "dask", "distributed", "pyfftw", "numba"]))
-import torch, polyhpc.solver.sweep
-from tests.solver.cases import SolverSettings, polycrystal, ppm
-from polyhpc.solver.batches import solve_in_batches
+import torch, polyhpc.solver.solve
+from tests.solver.cases import Case, polycrystal, ppm
+from polyhpc.solver.methods.relax.batches import solve_in_batches
 torch.compiler.set_stance("force_eager")
-[(_, results)] = solve_in_batches([polycrystal()], [800], SolverSettings(), torch.device("cpu"))
+[(_, results)] = solve_in_batches([Case.of(polycrystal(), fields_kA_m=800)], torch.device("cpu"))
 assert 500 < ppm(results)[0] < 1500
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=REFERENCE.parents[2])

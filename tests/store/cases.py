@@ -1,17 +1,19 @@
 """Small cases with made-up labels, for tests of the store that have no need of the solver."""
 
+import csv
+from dataclasses import replace
+
 import numpy as np
 
-from polyhpc.solver.result import ENERGY_TERMS, FieldResult
-from polyhpc.solver.settings import SolverSettings
+from polyhpc.core.case import Conditions
+from polyhpc.core.quantities import ENERGY_TERMS, Result
 from polyhpc.store.folder import StoreFolder
-from polyhpc.store.records import Case
-from polyhpc.store.schema import read_case_table
+from polyhpc.store.records import SolvedCase, StoredStructure
+from polyhpc.store.schema import read_catalogue
 from polyhpc.store.writer import Writer
 from polyhpc.structure.microstructure import Microstructure
+from tests.support import command
 
-SETTINGS = SolverSettings()
-PHYSICS = SETTINGS.physics()
 FIELDS = (1000.0, 600.0, 200.0)
 
 
@@ -27,33 +29,36 @@ def label(number, field):
 
 
 def result(number, field, grains, converged=True):
-    return FieldResult(
-        field_kA_m=field,
-        lambda_eff=label(number, field),
-        lambda_along_field=2e-4,
-        converged=converged,
-        evaluations=12,
-        seconds=np.random.default_rng().random(),
-        torque=5e-5,
-        mean_m=(0.9, 0.1, 0.2),
-        mean_strain=(1e-6, 2e-6, 3e-6, 4e-6, 5e-6, 6e-6),
-        mean_stress_mpa=(1.0, 2.0, 3.0, 4.0, 5.0, 6.0),
-        energies_J_m3={term: 10.0 * i for i, term in enumerate(ENERGY_TERMS)},
-        grain_lambda=label(number, field) + 1e-6 * np.arange(grains),
-    )
+    values = {
+        "field_kA_m": field,
+        "lambda_eff": label(number, field),
+        "lambda_along_field": 2e-4,
+        "converged": converged,
+        "evaluations": 12,
+        "seconds": np.random.default_rng().random(),
+        "torque": 5e-5,
+        "mean_m": (0.9, 0.1, 0.2),
+        "mean_strain": (1e-6, 2e-6, 3e-6, 4e-6, 5e-6, 6e-6),
+        "mean_stress_mpa": (1.0, 2.0, 3.0, 4.0, 5.0, 6.0),
+        "energies_J_m3": {term: 10.0 * i for i, term in enumerate(ENERGY_TERMS)},
+    }
+    return Result(values, label(number, field) + 1e-6 * np.arange(grains))
 
 
-def case(number, fields=FIELDS, unconverged=(), settings=SETTINGS, name=None):
+def case(number, fields=FIELDS, unconverged=(), name=None, origin="", cell_nm=None, **keys):
+    """`keys` are those of its conditions."""
     made = structure(number, name, grains=3 + number % 4)
-    results = [result(number, field, made.grains, field not in unconverged) for field in fields]
-    return Case.simulated(
-        made, results, settings, tags={"texture": ("random", "fibre")[number % 2]}
-    )
+    made = replace(made, texture=("random", "fibre")[number % 2])
+    packed = StoredStructure.pack(made.resized(cell_nm), made.content_id(), origin)
+    conditions = Conditions.parse({"fields_kA_m": fields} | keys)
+    path = conditions.load.path_kA_m
+    results = [result(number, field, made.grains, field not in unconverged) for field in path]
+    return SolvedCase.of(packed, conditions, results)
 
 
-def write(store, *shards, physics=PHYSICS):
+def write(store, *shards):
     """Each argument is the cases of one shard, or their numbers."""
-    with Writer(store, physics) as writer:
+    with Writer(store) as writer:
         for shard in shards:
             for item in shard:
                 writer.add(case(item) if isinstance(item, int) else item)
@@ -61,8 +66,16 @@ def write(store, *shards, physics=PHYSICS):
     return store
 
 
+def exported(store, *flags):
+    output = store.with_suffix(".csv")
+    command("export", store, "-o", output, *flags)
+    with output.open(newline="", encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
 def shard_of(store, number):
     """The file that holds a case."""
-    tables, _ = StoreFolder(store).survey(read_case_table)
-    [path] = [shard.path for shard, t in tables.items() if f"s-{number}".encode() in t["structure"]]
+    held, _ = StoreFolder(store).survey(read_catalogue)
+    name = f"s-{number}".encode()
+    [path] = [shard.path for shard, one in held.items() if name in one.cases["structure"]]
     return path

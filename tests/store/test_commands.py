@@ -1,6 +1,5 @@
 """`status` and `export`."""
 
-import csv
 import json
 
 import pytest
@@ -8,24 +7,17 @@ import pytest
 from polyhpc.store.compaction import compact
 from polyhpc.store.records import Failure
 from polyhpc.store.writer import Writer
-from tests.store.cases import FIELDS, PHYSICS, case, label, write
+from tests.store.cases import FIELDS, case, exported, label, write
 from tests.support import command, json_lines, polyhpc
-
-
-def exported(store, *flags):
-    output = store.with_suffix(".csv")
-    command("export", store, "-o", output, *flags)
-    with output.open(newline="", encoding="utf-8") as stream:
-        return list(csv.DictReader(stream))
 
 
 def test_status_counts_and_lists_failures(tmp_path):
     write(tmp_path, [1, case(2, unconverged=[200])])
-    Writer(tmp_path, PHYSICS).fail(Failure(case(3).id, "s-3", "hung\nfor an hour", attempts=3))
+    Writer(tmp_path).fail(Failure(case(3).id, "s-3", "hung\nfor an hour", attempts=3))
     [facts] = json_lines(polyhpc("status", tmp_path, "--json"))
     expected = {"structures": 2, "grains": 9, "labels": 6, "unconverged": 1, "failed": 1}
     assert {key: facts[key] for key in expected} == expected
-    assert facts["physics"] == PHYSICS
+    assert facts["physics"]["stiffness"] == "grain" and facts["physics"]["cell_nm"] == [2, 3, 4]
     assert "failed: s-3 (attempts: 3): hung for an hour" in command("status", tmp_path).stdout
 
 

@@ -206,6 +206,11 @@ def test_importing_again_adds_what_is_new_and_changes_a_label_only_when_told(tmp
     assert rows(store)[2:] == [("b", 62.5, 5e-4), ("b", 10, 1e-5)]
 
 
-def test_measurements_never_join_simulated_labels(tmp_path):
-    refusal = command("import", save_csv(tmp_path, CSV), write(tmp_path / "store", [1]), status=2)
-    assert "source: simulated there, measured here" in refusal.stderr
+def test_measurements_share_a_store_with_simulated_labels_and_are_told_apart(tmp_path):
+    store = write(tmp_path / "store", [1])
+    command("import", save_csv(tmp_path, CSV), store)
+    assert open_store(store).labels["method"].value_counts().to_dict() == {
+        "measured": 3,
+        "relax": 3,
+    }
+    assert "method=measured" in command("train", store, "-o", tmp_path / "run", status=2).stderr

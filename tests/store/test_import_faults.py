@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from polyhpc.core.text import read_text
 from polyhpc.structure.formats.npz import write_npz
-from polyhpc.text import read_text
 from tests.store.cases import structure
 from tests.store.tables import imported, refusal, rows, save_csv
 from tests.support import command
@@ -26,7 +26,6 @@ def with_column(folder, heading, first, second):
         ("stray_quote.csv", "line 2: a quote opens here"),
         ("spilled_comma.csv", "line 3: is '1,105' one number or two?"),
         ("tesla_heading.csv", "line 1: is 'μ0H' in tesla or millitesla?"),
-        ("preload.csv", "line 2: '-7' under 'stress_mpa' gives a preload"),
     ],
 )
 def test_a_doubtful_file_is_one_message_and_no_store(name, cause, tmp_path):
@@ -223,7 +222,7 @@ def test_a_doubtful_unit_is_refused(table, cause, tmp_path):
 
 
 PRELOADS = (
-    *("stress", "Prestress (MPa)", "pre-load [ksi]", "σ", "sigma_xx", "Load (kN)", "F (N)"),
+    *("stress", "stress_yy_mpa", "-σ (MPa)", "σ", "sigma_xx", "Load (kN)", "F (N)"),
     *(
         "biasStress",
         "p / bar",
@@ -251,7 +250,7 @@ DIRECTIONS = (
 
 
 @pytest.mark.parametrize("heading", PRELOADS + DIRECTIONS)
-def test_a_preload_or_direction_is_refused_unless_it_is_zero(heading, tmp_path):
+def test_an_unreadable_preload_or_a_direction_is_refused_unless_it_is_zero(heading, tmp_path):
     assert f"line 2: '7' under '{heading}'" in refusal(with_column(tmp_path, heading, 7, 7))
     assert "line 3: '-7.5' under" in refusal(with_column(tmp_path, heading, 0, -7.5))
     assert imported(with_column(tmp_path, heading, 0, "-0.0")) == TWO_LABELS
@@ -260,7 +259,6 @@ def test_a_preload_or_direction_is_refused_unless_it_is_zero(heading, tmp_path):
 @pytest.mark.parametrize(
     ("heading", "harmless", "other"),
     [
-        ("stress_mpa", "0", "-7"),
         ("preload", "none", "yes"),
         ("preload", "0 MPa", "7 MPa"),
         ("field_direction", '"1,0,0"', '"0,0,1"'),

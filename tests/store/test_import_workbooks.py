@@ -106,7 +106,7 @@ def test_a_formula_counts_only_once_it_has_been_calculated(tmp_path):
         ({"Run": [HEADER, ["a.npz", 800, True]]}, "line 2: 'True' is not a plain"),
         ({"Run": [HEADER, ["a.npz", 800, "1,105"]]}, "may have a thousands separator"),
         ({"Run": [HEADER, ["a.npz", 800, 1, 105]]}, "line 2: has more cells"),
-        ({"Run": [[*HEADER, "σ (MPa)"], ["a.npz", 800, 760, -7]]}, "gives a preload"),
+        ({"Run": [[*HEADER, "σ (MPa)"], ["a.npz", 800, 760, 7]]}, "tension or compr"),
         ({"Run": [HEADER, *ROWS], "Rig": [["Preload (MPa)", 7]]}, "'Rig': 'Preload (MPa) 7' gives"),
         ({"-7 MPa": [HEADER, *ROWS]}, "'-7 MPa' gives a preload"),
         ({"Run": [HEADER, *ROWS], "More": ROWS}, "sheet 'More', line 1: looks like a label"),

@@ -15,7 +15,7 @@ from polyhpc.store.compaction import compact
 from polyhpc.store.reader import Snapshot, open_store
 from polyhpc.store.resume import resume
 from polyhpc.store.shard import ShardDamaged
-from tests.store.cases import PHYSICS, case, shard_of, write
+from tests.store.cases import case, shard_of, write
 from tests.support import ROOT, command
 
 
@@ -48,8 +48,8 @@ def test_damage_is_named_by_every_command_and_made_good_by_the_next_launch(tmp_p
         assert shard.name in command(name, store, *flags, status=1).stderr
     assert not (tmp_path / "x.csv").exists()
 
-    assert resume(store, PHYSICS, dry_run=True).damaged == (shard,)
-    progress = resume(store, PHYSICS)
+    assert resume(store, dry_run=True).damaged == (shard,)
+    progress = resume(store)
     assert progress.done == {case(1).id, case(4).id}
     assert progress.damaged == (store / "damaged" / shard.name,)
     write(store, [2, 3])
@@ -64,7 +64,7 @@ def test_what_verify_finds_in_a_large_store_is_known_to_the_next_launch(tmp_path
     assert json.loads(command("verify", tmp_path, "--json", status=1).stdout)["damaged"] == [
         str(shard)
     ]
-    assert resume(tmp_path, PHYSICS).done == {case(1).id}
+    assert resume(tmp_path).done == {case(1).id}
 
 
 def test_a_shard_restored_from_a_backup_counts_again(tmp_path, as_if_large):
@@ -91,7 +91,8 @@ def test_no_flipped_bit_in_a_large_store_gives_a_wrong_number(tmp_path, as_if_la
         arrays = [index.cases, index.labels, *(file["grain_ids"][case.id][:] for case in cases)]
         for held in cases:
             arrays += [held.grain_lambda, *vars(held.structure.graph).values()]
-        return index.physics, index.quantities, [array.tobytes() for array in arrays]
+        arrays = [array for array in arrays if array is not None]
+        return index.conditions, index.quantities, [array.tobytes() for array in arrays]
 
     [reader] = folder.StoreFolder(tmp_path).shards()
     expected, caught = reader.read(content), 0
@@ -165,14 +166,14 @@ import json, os, sys, time
 from polyhpc.errors import PolyhpcError
 from polyhpc.store.compaction import compact
 from polyhpc.store.status import status
-from tests.store.cases import PHYSICS, Writer, case, write
+from tests.store.cases import Writer, case, write
 
 store, ballast = sys.argv[1] + "/store", sys.argv[1] + "/ballast"
 write(store, [0], [1])
 os.system(f"cat /dev/zero > '{ballast}' 2> /dev/null")
 
 def add_until_the_timer_has_failed():
-    writer = Writer(store, PHYSICS, publish_seconds=0.01)
+    writer = Writer(store, publish_seconds=0.01)
     for number in range(2, 1000):
         writer.add(case(number))
         time.sleep(0.02)

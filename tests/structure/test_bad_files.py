@@ -34,7 +34,7 @@ from tests.support import polyhpc
         ({"cell_nm": -2}, "positive"),
         ({"cell_nm": [2, 2]}, "one or three"),
         ({"cell_nm": 2e-9}, "in nanometres"),
-        ({"format_version": 2}, "upgrade polyhpc"),
+        ({"format_version": 3}, "upgrade polyhpc"),
     ],
 )
 def test_bad_npz(changes, cause, tmp_path):

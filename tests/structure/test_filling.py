@@ -69,8 +69,8 @@ def test_other_phases_count_with_the_unassigned_voxels(tmp_path, caplog):
     ],
 )
 def test_only_a_phase_that_can_be_kept_is_advised(ids, lattices, advice, tmp_path):
-    with pytest.raises(InputError, match=rf"has 2 phases.*{advice}\.$"):
-        read_structure(row_of(tmp_path, ids, (1, 2), lattices))
+    with pytest.raises(InputError, match=rf"invent most.*{advice}, or --material 0=pore"):
+        read_structure(row_of(tmp_path, ids, (1, 2), lattices), ReadOptions(phase=1))
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from polyhpc.core.case import Case
 from polyhpc.errors import InputError
-from polyhpc.solver.settings import SolverSettings
-from polyhpc.solver.sweep import simulate
 from polyhpc.structure.formats import npz, read_grain_map, read_structure
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.orientation import CUBIC_SYMMETRY, from_bunge, misorientation, to_bunge
 from polyhpc.structure.settings import ReadOptions
+from tests.solver.cases import simulate
 from tests.structure.writers import (
     STRUCTURE,
     WRITERS,
@@ -39,7 +39,7 @@ def test_every_format_gives_the_same_structure(kind, tmp_path):
 
 
 def test_every_format_gives_the_same_label(tmp_path):
-    settings = SolverSettings(cell_nm=4)
+    settings = {"cell_nm": 4}
     [expected] = simulate(STRUCTURE, [800], settings)
     for write in WRITERS.values():
         [result] = simulate(read_structure(write(tmp_path)), [800], settings)
@@ -274,14 +274,14 @@ def with_hexagonal_grain(volume):
         (lambda folder: write_damask(folder, lattice="hP"), "hexagonal, not cubic"),
         (lambda folder: write_tesr(folder, cell_fields="*crysym hexagonal"), "not cubic"),
         (lambda folder: write_tesr(folder, cell_fields="*group 1 1 1 1 1 2 2 2 2"), "2 phases"),
-        (lambda folder: write_dream3d(folder, edit=with_hexagonal_grain), "2: hexagonal"),
+        (lambda folder: write_dream3d(folder, edit=with_hexagonal_grain), "2 phases"),
     ],
 )
 def test_other_phases_are_described_but_solved_only_on_request(write, cause, tmp_path):
     path = write(tmp_path)
     assert read_grain_map(path).describe()["grains"] == STRUCTURE.grains
     with pytest.raises(InputError, match=cause):
-        read_structure(path)
+        Case.of(read_structure(path), cell_nm=2)
     assert_same(read_structure(path, ReadOptions(phase="all")))
 
 

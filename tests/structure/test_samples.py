@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from polyhpc.core.case import Case
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import read_grain_map, read_structure
 from polyhpc.structure.orientation import from_bunge, misorientation
@@ -14,8 +15,8 @@ from tests.support import outside_data
 # Each sample with grains, and why it cannot be solved as it is.
 SAMPLES = {
     "dream3d/prisms_copper_v7.dream3d": None,
-    "dream3d/two_phase_v7.dream3d": "2: hexagonal",
-    "dream3d/two_phase_v8.dream3d": "2: hexagonal",
+    "dream3d/two_phase_v7.dream3d": "2 phases",
+    "dream3d/two_phase_v8.dream3d": "2 phases",
     "dream3d/measured_2d_v8.dream3d": "2 phases",
     "damask/20grains/20grains32x32x32.vti": None,
     "damask/noncubic_voxels/3D.vti": None,
@@ -53,7 +54,7 @@ def test_sample_has_its_known_facts(name):
 
     if SAMPLES[name]:
         with pytest.raises(InputError, match=SAMPLES[name]):
-            read_structure(path)
+            Case.of(read_structure(path), method="domains")
     options = ReadOptions(phase="all" if SAMPLES[name] else None)
     assert read_structure(path, options).grains == expected["n_grains"]
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 import pytest
 
-from polyhpc.cli.common import numbers
+from polyhpc.core.load import Fields
+from polyhpc.core.settings import Settings, read_yaml
 from polyhpc.errors import InputError
-from polyhpc.settings import Settings, read_yaml
 
 
 class Solver(Settings):
@@ -87,7 +87,7 @@ def test_a_comma_inside_a_number_is_never_misread(text, tmp_path):
 def test_an_ordinary_list_is_the_same_in_a_file_a_flag_and_python(typed, tmp_path):
     expected = [float(word) for word in typed.split(",")]
     assert load(tmp_path, f"fields_kA_m: [{typed}]").fields_kA_m == expected
-    assert numbers(typed, "--fields") == expected
+    assert Fields.parse({"fields_kA_m": typed}).fields_kA_m == tuple(expected)
     assert Example.parse({"fields_kA_m": typed}).fields_kA_m == expected
 
 
@@ -95,7 +95,7 @@ def test_an_ordinary_list_is_the_same_in_a_file_a_flag_and_python(typed, tmp_pat
 def test_a_doubtful_list_gets_one_question_in_a_file_a_flag_and_python(typed, tmp_path):
     for read in (
         lambda: load(tmp_path, f"fields_kA_m: [{typed}]"),
-        lambda: numbers(typed, "--fields"),
+        lambda: Fields.parse({"fields_kA_m": typed}),
         lambda: Example.parse({"fields_kA_m": typed}),
     ):
         with pytest.raises(InputError, match="one number or two"):
@@ -104,7 +104,7 @@ def test_a_doubtful_list_gets_one_question_in_a_file_a_flag_and_python(typed, tm
 
 def test_whole_numbers_and_vectors_are_never_in_doubt(tmp_path):
     assert load(tmp_path, "seeds: [4,8]").seeds == [4, 8]
-    assert numbers("32,72", "--sizes", whole=True) == [32, 72]
+    assert Example.parse({"seeds": "32,72"}).seeds == [32, 72]
     assert load(tmp_path, "angles_deg: [0,5,120]").angles_deg == (0, 5, 120)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from polyhpc.errors import InputError
-from polyhpc.store.identity import content_id
 from polyhpc.store.importers import measured
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.formats.vti import write_vti
@@ -83,12 +82,12 @@ def test_a_box_of_one_metre_is_a_placeholder_however_fine_its_voxels(tmp_path):
 
 def test_one_file_in_two_units_is_two_structures(tmp_path):
     in_nm, in_um = (read_structure(dream3d(tmp_path, code, (4, 5, 6))) for code in (NM, UM))
-    assert content_id(in_nm) != content_id(in_um)
+    assert in_nm.content_id() != in_um.content_id()
 
 
 def test_without_its_unit_a_structure_is_that_of_a_file_that_states_none(tmp_path):
     stated, bare = (read_structure(dream3d(tmp_path, c, (0.3, 0.3, 2))) for c in (UM, UNSPECIFIED))
-    assert content_id(dataclasses.replace(stated, cell_nm=None)) == content_id(bare)
+    assert dataclasses.replace(stated, cell_nm=None).content_id() == bare.content_id()
 
 
 def test_simulate_uses_and_prints_the_unit(tmp_path):

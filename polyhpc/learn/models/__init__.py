@@ -1,1 +1,1 @@
-"""The networks, and the physics that the default one is built on."""
+"""The networks, and the mean-field solve that the default one corrects. Start at `base.Model`."""

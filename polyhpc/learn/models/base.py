@@ -1,4 +1,4 @@
-"""What training, prediction and attribution need of a model."""
+"""The interface that training, prediction and explanation use for every model."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
@@ -6,93 +6,142 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
+from torch.nn.functional import smooth_l1_loss
 
-from polyhpc.learn.graphs import Graphs, Inputs
-from polyhpc.learn.samples import Sample
+from polyhpc.core.case import Conditions
+from polyhpc.learn.data.graphs import Graphs, Inputs, load
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.models.geometry import QUATERNION, VOLUME_FRACTION, cube_axis_on
 from polyhpc.learn.settings import Architecture
-from polyhpc.solver.settings import SolverSettings
+from polyhpc.learn.task import Task
 from polyhpc.structure.graph import GrainGraph
 
 
 class Estimate(NamedTuple):
+    """A model's output, in the store's units."""
+
     total: Tensor
-    """[members, graphs, fields]: λeff."""
+    """[members, graphs, points, targets]"""
     grains: Tensor | None = None
-    """[members, grains, fields]: each grain's own strain, where the model has one."""
+    """[grains, points]: each grain's own λeff. `GrainModel` gives it, in training."""
+    spread: Tensor | None = None
+    """[graphs, points, targets]: the error to expect. If None, the members' scatter serves."""
 
 
 class Model(nn.Module, ABC):
-    """A prediction is `model(model.describe(graphs))`, where `encode` made the graphs."""
+    """A network that predicts the targets of a task, from a grain graph and a point.
+
+    A prediction has three stages. `encode` turns a sample into tensors. `describe` does the part of
+    the calculation that has no weights. `forward` applies the weights and returns an `Estimate`.
+    """
 
     columns: ClassVar[tuple[str, ...]]
-    """The feature that each column of `x` belongs to."""
+    """For each column of `Graphs.x`, the name of the feature that its attribution is added to."""
     batches_points: ClassVar[bool]
-    """Whether a batch is drawn from single points, and not from whole structures."""
+    """True if a batch is drawn from single labels, and False if from whole structures."""
     anneals: ClassVar[bool]
-    """Whether the learning rate falls to zero and the best epoch is kept, not the last."""
+    """If True, the learning rate decays to zero and the best epoch is kept.
+
+    If False, the rate is constant and the last epoch is kept.
+    """
+    doubling_medians: ClassVar[float] = 2
+    """This multiple of the median spread doubles an interval. The members' scatter tells little."""
+    points_at_once: ClassVar[int] = 8
+    """A sample with more is predicted in pieces."""
+    fingerprint_waves = 0
+    """See `layers.Fingerprint`."""
 
     def __init__(
-        self, architecture: Architecture, physics: SolverSettings, contact_areas: bool = True
+        self,
+        architecture: Architecture,
+        physics: Conditions,
+        contact_areas: bool = True,
+        task: Task | None = None,
     ) -> None:
-        """A model that was trained without `contact_areas` must not see them later."""
+        """Build an untrained model.
+
+        Args:
+            architecture: The sizes of the layers.
+            physics: The material and conditions of the labels.
+            contact_areas: False if the training graphs had no contact areas or normals. The model
+                then ignores them in every graph.
+            task: By default, λeff against the field.
+        """
         super().__init__()
         self.contact_areas = contact_areas
         self.architecture = architecture
         self.physics = physics
+        self.task = task or Task()
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the weights."""
         return next(self.parameters()).device
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names along the last axis of `with_slopes`."""
+        return self.task.targets
+
+    def with_slopes(self, described: Graphs) -> Estimate:
+        """Return what `forward` does, with any quantities that follow from its gradients."""
+        return self(described)
+
+    def cost(self, grains: int, points: int) -> int:
+        """Return the memory that one graph needs in a pass, in the unit of `inference.BUDGET`."""
+        return load(grains) * points
 
     @abstractmethod
     def inputs(self, sample: Sample, graph: GrainGraph) -> Inputs:
-        """`graph` is the sample's, less what this model may not see."""
+        """Return the model's input arrays. `graph` is the sample's, without what must be hidden."""
 
     def describe(self, graphs: Graphs) -> Graphs:
-        """The part of the model that has no weights, which training works out only once."""
+        """Apply the part of the model that has no weights. Training does this only once."""
         return graphs
 
     @abstractmethod
     def set_scales(self, described: Graphs) -> None:
-        """Take means and spreads from the training data, before the first step."""
-
-    @abstractmethod
-    def rescale(self, gain: float, shift: float) -> None:
-        """Make every prediction gain × what it was + shift."""
+        """Set the normalisation from the `described` training data, before the first step."""
 
     @abstractmethod
     def loss(self, estimate: Estimate, described: Graphs) -> Tensor:
-        """The sum over the points that have labels."""
+        """Return the loss as a scalar, summed over the labels of `described`."""
 
     @abstractmethod
-    def without_sizes(self, x: Tensor) -> Tensor: ...
+    def without_sizes(self, x: Tensor) -> Tensor:
+        """Return the `size` baseline: `x` [grains, columns] with the size feature set to zero."""
 
     @abstractmethod
-    def with_cube_axes_on_field(self, x: Tensor) -> Tensor: ...
+    def with_cube_axes_on_field(self, x: Tensor) -> Tensor:
+        """Return the `orientation` baseline: `x` with each nearest ⟨100⟩ along the field."""
 
-    def encode(self, sample: Sample, fields: int | None = None) -> Graphs:
-        """One graph on the CPU. Its row of fields is filled up with unlabelled ones to `fields`."""
+    def encode(self, sample: Sample, points: int | None = None) -> Graphs:
+        """Turn a sample into tensors on the CPU.
+
+        If `points` is given, the row of points is padded to that length with unlabelled entries.
+        """
         self.architecture.require_room([sample])
         graph = sample.graph
-        if not self.architecture.edges:
-            graph = GrainGraph(graph.euler, graph.voxels, graph.edges[:0])
-        elif not self.contact_areas:
-            graph = GrainGraph(graph.euler, graph.voxels, graph.edges)
+        if not (self.architecture.edges and self.contact_areas):
+            edges = graph.edges if self.architecture.edges else graph.edges[:0]
+            graph = GrainGraph(graph.euler, graph.voxels, edges, phase=graph.phase)
         x, grain_attr, edge_index, edge_attr = self.inputs(sample, graph)
         known = len(sample.fields_kA_m)
-        field_kA_m = np.full((1, fields or known), sample.fields_kA_m[0])
-        label = np.full_like(field_kA_m, np.nan)
-        grain_label = label.repeat(graph.grains, axis=0)
-        field_kA_m[0, :known], label[0, :known] = sample.fields_kA_m, sample.labels
+        padded = np.tile(sample.points[0], (1, points or known, 1))
+        label = np.full((1, points or known, len(self.task.targets)), np.nan)
+        grain_label = np.full((graph.grains, points or known), np.nan)
+        padded[0, :known], label[0, :known] = sample.points, sample.labels
         if sample.grain_labels is not None:
-            grain_label[:, :known] = np.where(np.isnan(sample.labels), np.nan, sample.grain_labels)
+            grain_label[:, :known] = sample.grain_labels
         return Graphs(
             x=_single(x),
             grain_attr=_single(grain_attr),
             edge_index=torch.as_tensor(edge_index, dtype=torch.int64),
             edge_attr=_single(edge_attr),
-            field_kA_m=_single(field_kA_m),
+            field_kA_m=_single(padded[..., 0]),
+            conditions=_single(padded[..., 1:]),
             label=_single(label),
             grain_label=_single(grain_label),
             grains=(graph.grains,),
@@ -100,10 +149,47 @@ class Model(nn.Module, ABC):
         )
 
 
+class Rescalable:
+    """A model whose λeff can be fitted to measurements. By default it has these two buffers."""
+
+    gain: Tensor
+    shift: Tensor
+
+    def rescale(self, gain: float, shift: float) -> None:
+        """Change every prediction λ of λeff to gain × λ + shift. `shift` is a strain."""
+        self.shift.mul_(gain).add_(shift)
+        self.gain.mul_(gain)
+
+
+class OrientedModel(Model):
+    """A model whose `Graphs.x` has each grain's quaternion and volume fraction."""
+
+    columns = ("orientation",) * 4 + ("size",)
+    batches_points = False
+    anneals = True
+
+    def without_sizes(self, x: Tensor) -> Tensor:
+        return x.index_fill(1, torch.tensor(VOLUME_FRACTION, device=x.device), 0)
+
+    def with_cube_axes_on_field(self, x: Tensor) -> Tensor:
+        """Return the `orientation` baseline of `x`.
+
+        The model normalises quaternions, so the straight path from here rotates about a fixed axis.
+        """
+        orientations = Rotation.from_quat(x[:, QUATERNION].numpy(force=True))
+        turned = cube_axis_on(orientations, self.physics.load.field_direction)
+        return torch.cat([x.new_tensor(turned.as_quat()), x[:, VOLUME_FRACTION:]], dim=1)
+
+
 def _single(array: NDArray[np.floating]) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(array, np.float32))
 
 
 def known_error(estimate: Tensor, label: Tensor) -> Tensor:
-    """Zero where the label is NaN, in value and in gradient."""
+    """Return estimate − label. Where the label is NaN, the result and its gradient are zero."""
     return (estimate - label.nan_to_num()) * label.isfinite()
+
+
+def rounded_size(error: Tensor) -> Tensor:
+    """Return |error|, smoothed within 0.01 of zero."""
+    return smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.01)

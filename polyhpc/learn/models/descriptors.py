@@ -1,26 +1,35 @@
-"""What the default network sees: scalars of order one that cubic symmetry leaves unchanged."""
+"""The default network's inputs: scalars of order one that are invariant under cubic symmetry."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from polyhpc.learn.graphs import Graphs
+from polyhpc.learn.data.graphs import Graphs
 from polyhpc.learn.models import geometry
 from polyhpc.learn.models.mean_field import MeanField, Medium, State, traceless
 from polyhpc.learn.models.operators import across, dot
 
-# Columns of the described graphs. The first of `x` is the mean-field strain, and the first of
-# `grain_attr` and of `edge_attr` is the weight of the grain in its box or the contact in its grain.
+# The numbers of columns in the described `x`, `grain_attr` and `edge_attr`.
 STATE_FEATURES, GRAIN_FEATURES, CONTACT_FEATURES = 23, 11, 11
 
 
 def describe(graphs: Graphs, medium: Medium) -> Graphs:
+    """Solve the mean field for `graphs` from `geometry.grain_inputs`, and derive the features.
+
+    Returns:
+        The same graphs with three tensors replaced.
+        x: [grains, fields, STATE_FEATURES]. Column 0 is the grain's mean-field strain along x, in
+            units of `medium.strain_unit`.
+        grain_attr: [grains, GRAIN_FEATURES]. Column 0 is the grain's volume fraction.
+        edge_attr: [edges, CONTACT_FEATURES]. Column 0 is the contact's share of the receiving
+            grain's surface.
+    """
     box = MeanField(graphs, medium)
     state = box.relax()
     states = torch.cat([_grain_states(box, state), box.mean.spread(_box_states(box, state))])
-    # λeff is the strain along x wherever the field points, so the fixed features are about x.
-    # This one is proportional to the torque on a grain that is magnetised along x.
+    # λeff is the strain along x for any field direction, so the field-independent features refer to
+    # x. This one is proportional to the torque on a grain that is magnetised along x.
     torque = _strain_slope(box, box.q[0])
     return replace(
         graphs,
@@ -31,7 +40,7 @@ def describe(graphs: Graphs, medium: Medium) -> Graphs:
 
 
 def _grain_states(box: MeanField, state: State) -> Tensor:
-    """[features, fields, grains]"""
+    """[features, fields, grains]: each grain's state, relative to its neighbours and the box."""
     strain = traceless(state.strain) / box.medium.strain_unit
     mean_m = box.mean.spread(state.mean_m)
     mean_strain = box.mean.spread(state.mean_strain / box.medium.strain_unit)
@@ -66,7 +75,7 @@ def _grain_states(box: MeanField, state: State) -> Tensor:
 
 
 def _box_states(box: MeanField, state: State) -> Tensor:
-    """[features, fields, graphs]"""
+    """[features, fields, graphs]: the applied field, and the mean strain and magnetisation."""
     strain = state.mean_strain / box.medium.strain_unit
     tilt = across(state.mean_m, box.direction)
     softness = 1 / (0.5 + box.applied.abs())
@@ -83,7 +92,7 @@ def _box_states(box: MeanField, state: State) -> Tensor:
 
 
 def _grain_features(box: MeanField, torque: Tensor) -> Tensor:
-    """[features, 1, grains], which no field changes."""
+    """[features, 1, grains]: each grain's size, orientation and shape. They ignore the field."""
     known, length_nm = box.known, box.medium.exchange_length_nm
     shape = known[geometry.SHAPE]
     return torch.stack(
@@ -103,7 +112,7 @@ def _grain_features(box: MeanField, torque: Tensor) -> Tensor:
 
 
 def _contact_features(graphs: Graphs, box: MeanField, torque: Tensor) -> Tensor:
-    """[features, edges]: area, normal and misorientation, and how the two grains would turn."""
+    """[features, edges]: area, normal, misorientation, and the torques on the two grains."""
     table = torch.cat([box.q.flatten(0, 1), torque[1:]])[:, 0]
     ends = [table.gather(1, index.expand(len(table), -1)) for index in graphs.edge_index]
     (their_q, theirs), (own_q, own) = (end.split([9, 2]) for end in ends)
@@ -120,7 +129,7 @@ def _contact_features(graphs: Graphs, box: MeanField, torque: Tensor) -> Tensor:
             contact[geometry.SHARE_ALONG_X] / share,
             facing,
             dot(normal, normal),
-            # 3 for equal crystals, and less with misorientation.
+            # 3 for equal orientations, and less for misoriented grains.
             dot(squares, squares),
             agreement,
             agreement * facing,
@@ -133,11 +142,14 @@ def _contact_features(graphs: Graphs, box: MeanField, torque: Tensor) -> Tensor:
 
 
 def _cubic_invariants(a: Tensor) -> tuple[Tensor, Tensor]:
-    """Each is 0 along ⟨100⟩ and 1 along ⟨111⟩."""
+    """Return two cubic invariants of the unit vector `a`: 0 along ⟨100⟩, and 1 along ⟨111⟩."""
     squares = a * a
     return 1.5 * (1 - dot(squares, squares)), 27 * squares[0] * squares[1] * squares[2]
 
 
 def _strain_slope(box: MeanField, a: Tensor) -> Tensor:
-    """Which way m must turn, from `a` in the crystal frame, to trade λ111 for λ100 along x."""
+    """Return the gradient of the λ100 term of the strain along x, with respect to turning m.
+
+    `a` is m in the crystal frame. The result is in the sample frame.
+    """
     return dot(box.q.transpose(0, 1), across(3 * box.q[0].square() * a, a))

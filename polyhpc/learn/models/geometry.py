@@ -1,4 +1,4 @@
-"""What a grain graph says of each grain's size, shape and contacts."""
+"""Each grain's size, shape and contacts, derived from the grain graph."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,42 +7,50 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from polyhpc.learn.graphs import Inputs
-from polyhpc.learn.samples import Sample
+from polyhpc.learn.data.graphs import Inputs
+from polyhpc.learn.data.samples import Sample
 from polyhpc.structure.graph import GrainGraph
 
-# Voxel faces overstate a smooth surface of random slope by this factor.
+# Voxel faces overestimate the area of a randomly inclined smooth surface by this factor.
 STAIRCASE = 1.5
-# Surface over volume^(2/3) of a Voronoi cell.
+# The surface area of a Voronoi cell, divided by volume^(2/3).
 SURFACE_FACTOR = 5.8
-# The depth over which a grain's mean magnetisation feels its surface, over volume^(1/3).
+# The effective distance from a grain's surface to its mean magnetisation, divided by volume^(1/3).
 DEPTH_FRACTION = 0.16
 
-# The columns that `grain_inputs` gives to `x`, `grain_attr` and `edge_attr`.
+# The columns of `x`, `grain_attr` and `edge_attr`, as `grain_inputs` returns them.
 QUATERNION, VOLUME_FRACTION = slice(0, 4), 4
 SIDE_NM, RELATIVE_SIZE, NEIGHBOURS, EXCHANGE, SHAPE = 0, 1, 2, 3, slice(4, 7)
 COUPLING, SHARE, SHARE_ALONG_X, NORMAL = 0, 1, 2, slice(3, 6)
 
 
 class Contacts(NamedTuple):
-    """Both ways, sorted by receiver."""
+    """Each contact as two directed edges, sorted by receiver."""
 
     edge_index: NDArray[np.int64]
+    """[2, edges]: sender and receiver."""
     axis_area_nm2: NDArray[np.float64]
-    """[3, edges]"""
+    """[3, edges]: the area of the voxel faces normal to x, y and z."""
     normal: NDArray[np.float64]
-    """[3, edges]: out of the receiver."""
+    """[3, edges]: the mean normal, pointing out of the receiver."""
 
 
 def both_ways(pairs: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Directed edges sorted by receiver, and where each stands among the pairs listed twice."""
+    """Turn `pairs` [pairs, 2] into directed edges [2, edges], sorted by receiver.
+
+    The second result [edges] is each edge's index in the list of pairs repeated twice.
+    """
     edge_index = np.hstack([pairs.T[::-1], pairs.T]).astype(np.int64)
     order = edge_index[1].argsort()
     return edge_index.take(order, axis=1), order
 
 
 def contacts(graph: GrainGraph, voxel_nm3: float) -> Contacts:
-    """Where a graph has no areas, each grain shares its surface evenly among its neighbours."""
+    """Return the graph's contacts. `voxel_nm3` is the volume of one voxel.
+
+    If the graph has no areas, each grain's estimated surface is divided evenly among its
+    neighbours, and the normals are zero.
+    """
     axis_area, normal = graph.axis_area_nm2, graph.normal
     if axis_area is None or normal is None:
         surface = STAIRCASE * SURFACE_FACTOR * (graph.voxels * voxel_nm3) ** (2 / 3)
@@ -58,6 +66,21 @@ def contacts(graph: GrainGraph, voxel_nm3: float) -> Contacts:
 
 
 def grain_inputs(sample: Sample, graph: GrainGraph, exchange_length_nm: float) -> Inputs:
+    """Return the inputs of the mean-field solve.
+
+    Args:
+        sample: The structure.
+        graph: Its graph, without what the model must not see.
+        exchange_length_nm: The material's magnetostatic exchange length.
+
+    Returns:
+        x: [grains, 5]: the orientation's quaternion, and the volume fraction.
+        grain_attr: [grains, 7]: volume^(1/3) in nm, volume relative to the mean, the number of
+            neighbours, the total exchange coupling, and the shares of the surface that face x, y
+            and z.
+        edge_attr: [edges, 6]: the exchange coupling, the contact's share of the receiver's surface,
+            the part of that share that faces x, and the normal.
+    """
     volume = graph.voxels * sample.voxel_nm3
     side, relative_size = np.cbrt(volume), volume / volume.mean()
     edge_index, axis_area, normal = contacts(graph, sample.voxel_nm3)
@@ -67,12 +90,12 @@ def grain_inputs(sample: Sample, graph: GrainGraph, exchange_length_nm: float) -
         return np.bincount(receiver, values, graph.grains)
 
     area = axis_area.sum(axis=0)
-    # A trace of surface on every side makes a grain with no contacts a sphere.
+    # A tiny area on every side gives a grain without contacts the shape factors of a sphere.
     axis_surface = np.stack([received(row) for row in axis_area]) + 1e-9
     surface = axis_surface.sum(axis=0)
     length = max(exchange_length_nm, 1e-9)
     depth = length * np.tanh(DEPTH_FRACTION * side / length)
-    # Exchange energy per squared difference of m, over the mean grain's volume.
+    # Exchange energy per squared difference of m, divided by the mean grain volume.
     coupling = length**2 / STAIRCASE / volume.mean() * area / (depth[sender] + depth[receiver])
 
     exchange = received(coupling) / relative_size
@@ -86,7 +109,10 @@ def grain_inputs(sample: Sample, graph: GrainGraph, exchange_length_nm: float) -
 
 
 def cube_axis_on(orientations: Rotation, direction: Sequence[float]) -> Rotation:
-    """Each orientation, turned the least that brings one of its ⟨100⟩ onto `direction`."""
+    """Give each orientation the smallest rotation that brings a ⟨100⟩ axis onto `direction`.
+
+    `direction` is a unit vector in the sample frame.
+    """
     axes = orientations.as_matrix().transpose(0, 2, 1)
     cosines = axes @ np.asarray(direction)
     rows, nearest = np.arange(len(axes)), np.abs(cosines).argmax(axis=1)

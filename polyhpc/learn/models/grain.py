@@ -1,51 +1,50 @@
-"""The default model: a mean-field solve on the grain graph, corrected by message passing."""
+"""The `grain` model of λeff against the field: a mean-field solve, and a learned correction."""
 
 from typing import Self
 
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
-from torch.nn.functional import silu, smooth_l1_loss
+from torch.nn.functional import silu
 
-from polyhpc.learn.graphs import Graphs, Inputs
+from polyhpc.core.case import Conditions
+from polyhpc.learn.data.graphs import Graphs, Inputs
+from polyhpc.learn.data.samples import Sample
 from polyhpc.learn.models import descriptors
-from polyhpc.learn.models.base import Estimate, Model, known_error
-from polyhpc.learn.models.geometry import QUATERNION, VOLUME_FRACTION, cube_axis_on, grain_inputs
+from polyhpc.learn.models.base import Estimate, OrientedModel, Rescalable, known_error, rounded_size
+from polyhpc.learn.models.geometry import grain_inputs
 from polyhpc.learn.models.layers import ContactConv, Fingerprint, MemberLinear, Standardise
 from polyhpc.learn.models.mean_field import Medium
 from polyhpc.learn.models.operators import VolumeMean
-from polyhpc.learn.samples import Sample
 from polyhpc.learn.settings import Architecture
-from polyhpc.solver.settings import SolverSettings
 from polyhpc.structure.graph import GrainGraph
 
-# A network output of one moves a strain by this share of the larger magnetostriction constant.
+# A network output of one changes a strain by this fraction of the larger magnetostriction constant.
 CORRECTION = 0.1
-# The same for an output that multiplies one of a grain's many channels.
+# The same for an output that multiplies a hidden channel. It is smaller, as many channels add up.
 SLOPE = CORRECTION / 3
-# Of the error in the grains' own strains, beside that of λeff.
+# The weight in the loss of the grains' own strains, relative to that of λeff.
 GRAIN_WEIGHT = 2.0
 
 
-class GrainModel(Model):
-    """λeff = Σ volume fraction × (mean-field strain + correction), over the grains.
+class GrainModel(OrientedModel, Rescalable):
+    """λeff = Σ volume fraction × (mean-field strain + correction), summed over the grains.
 
-    Messages are passed once for a structure, and give each grain a vector of channels at each
-    field. From the means over the box, each member of the ensemble says how a grain's correction
-    follows from its channels. So the members cost almost nothing.
+    One round of message passing gives each grain a vector of hidden channels at each field. A
+    grain's correction is a linear function of its channels. Each member of the ensemble computes
+    that function's coefficients from averages over the box. The members share all the work that is
+    done for each grain, so they cost little.
     """
 
-    columns = ("orientation",) * 4 + ("size",)
-    batches_points = False
-    anneals = True
-    gain: Tensor
-    shift: Tensor
-
     def __init__(
-        self, architecture: Architecture, physics: SolverSettings, contact_areas: bool = True
+        self,
+        architecture: Architecture,
+        physics: Conditions,
+        contact_areas: bool = True,
+        fingerprint: int = 0,
     ) -> None:
+        """See `Model`. `fingerprint` is for the runs that were stored with one."""
         super().__init__(architecture, physics, contact_areas)
-        self.medium = Medium.of(physics)
+        self.medium, self.fingerprint_waves = Medium.of(physics), fingerprint
         members, (narrow, wide) = architecture.members, architecture.widths
 
         self.state_scale = Standardise(descriptors.STATE_FEATURES)
@@ -57,9 +56,9 @@ class GrainModel(Model):
         self.embed_state = nn.Linear(descriptors.STATE_FEATURES, wide)
         self.mix = nn.Linear(wide, wide)
         box_inputs = wide + descriptors.STATE_FEATURES + descriptors.GRAIN_FEATURES - 1
-        self.fingerprint = Fingerprint(descriptors.GRAIN_FEATURES - 1, architecture.fingerprint)
+        self.fingerprint = Fingerprint(descriptors.GRAIN_FEATURES - 1, fingerprint)
         self.members = nn.Sequential(
-            MemberLinear(members, box_inputs + architecture.fingerprint, 2 * wide),
+            MemberLinear(members, box_inputs + fingerprint, 2 * wide),
             nn.SiLU(),
             MemberLinear(members, 2 * wide, 2 * wide),
             nn.SiLU(),
@@ -69,8 +68,8 @@ class GrainModel(Model):
         self.register_buffer("shift", torch.zeros(()))
 
     @classmethod
-    def uncorrected(cls, physics: SolverSettings) -> Self:
-        """The mean-field solve alone."""
+    def uncorrected(cls, physics: Conditions) -> Self:
+        """Return a model with all weights zero, which predicts the mean-field solution."""
         model = cls(Architecture.parse({"members": 1, "widths": (1, 1)}), physics)
         for weights in model.parameters():
             torch.nn.init.zeros_(weights)
@@ -87,11 +86,8 @@ class GrainModel(Model):
         self.grain_scale.fit(described.grain_attr[:, 1:])
         self.contact_scale.fit(described.edge_attr)
 
-    def rescale(self, gain: float, shift: float) -> None:
-        self.shift.mul_(gain).add_(shift)
-        self.gain.mul_(gain)
-
     def forward(self, described: Graphs) -> Estimate:
+        """Predict λeff from `described` graphs. In training, predict each grain's strain too."""
         grain = self.grain_scale(described.grain_attr[:, 1:])
         own = silu(self.embed_grain(grain))
         contact, share = self.contact_scale(described.edge_attr), described.edge_attr[:, :1]
@@ -110,7 +106,7 @@ class GrainModel(Model):
         base, unit = described.x[..., 0], self.gain * self.medium.strain_unit
         volume = mean.rows(torch.ones_like(base))
         total = mean.rows(base) + offset * volume + (slopes * box_hidden).sum(dim=-1)
-        total = unit * total + self.shift * volume
+        total = (unit * total + self.shift * volume)[..., None]
         if not self.training:
             return Estimate(total)
         own_slopes = slopes.mean(dim=0).index_select(0, described.batch)
@@ -118,21 +114,11 @@ class GrainModel(Model):
         return Estimate(total, unit * grains + self.shift)
 
     def loss(self, estimate: Estimate, described: Graphs) -> Tensor:
-        """Absolute error, like MARE. Each grain's own strain is a label too, where it is known."""
+        """Return the smoothed absolute error of λeff, plus that of the grains' known strains."""
         box = self._rounded_size(known_error(estimate.total, described.label))
         assert estimate.grains is not None
         grains = self._rounded_size(known_error(estimate.grains, described.grain_label))
         return box.sum() / len(box) + GRAIN_WEIGHT * (described.grain_attr[:, :1] * grains).sum()
 
     def _rounded_size(self, error: Tensor) -> Tensor:
-        error = error / (CORRECTION * self.medium.strain_unit)
-        return smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.01)
-
-    def without_sizes(self, x: Tensor) -> Tensor:
-        return x.index_fill(1, torch.tensor(VOLUME_FRACTION, device=x.device), 0)
-
-    def with_cube_axes_on_field(self, x: Tensor) -> Tensor:
-        """Quaternions are normalised inside, so the straight path from here is a plain turn."""
-        orientations = Rotation.from_quat(x[:, QUATERNION].numpy(force=True))
-        turned = cube_axis_on(orientations, self.physics.field_direction)
-        return torch.cat([x.new_tensor(turned.as_quat()), x[:, VOLUME_FRACTION:]], dim=1)
+        return rounded_size(error / (CORRECTION * self.medium.strain_unit))

@@ -7,27 +7,37 @@ from torch_geometric.nn import MessagePassing
 
 
 class Standardise(nn.Module):
+    """Shifts and scales the last axis by the training data's mean and standard deviation."""
+
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, relative: bool = False) -> None:
+        """`relative` is for values in any unit. The others are of order one."""
         super().__init__()
+        self.relative = relative
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
 
     def fit(self, values: Tensor) -> None:
+        """Take the mean and standard deviation from `values` [..., features]."""
         rows = values.flatten(0, -2)
-        if len(rows):
+        if rows.numel():
             self.mean.copy_(rows.mean(dim=0))
             # The floor keeps a feature that happened to be constant from being magnified.
-            self.spread.copy_(rows.std(dim=0, correction=0) + 0.01)
+            unit = self.mean.abs() + 1e-12 if self.relative else 1
+            self.spread.copy_(rows.std(dim=0, correction=0) + 0.01 * unit)
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean).mul_(1 / self.spread)
 
 
 class Fingerprint(nn.Module):
-    """Fixed random waves, so short that no two structures' mean features give like values."""
+    """Appends sines of fixed random projections: [..., features] to [..., features + waves].
+
+    The wavelengths are so short that each structure gets its own pattern of values. That only
+    memorises structures, so no new model has any waves. Some stored runs do.
+    """
 
     wave_vectors: Tensor
 
@@ -40,7 +50,11 @@ class Fingerprint(nn.Module):
 
 
 class MemberLinear(nn.Module):
-    """A linear layer for each member of an ensemble, all in one call: [members, ..., inputs]."""
+    """A linear layer for each member of an ensemble, applied in one call.
+
+    It maps [members or 1, ..., inputs] to [members, ..., outputs]. `gain` scales the initial
+    weights.
+    """
 
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -53,7 +67,7 @@ class MemberLinear(nn.Module):
 
 
 class ContactConv(MessagePassing):
-    """Each grain sums, by share of its surface, a message from each neighbour and their contact."""
+    """One round of message passing, in which a message depends on the neighbour and the contact."""
 
     def __init__(self, width: int, contact_features: int) -> None:
         super().__init__(aggr="sum")
@@ -61,6 +75,14 @@ class ContactConv(MessagePassing):
         self.contact = nn.Linear(contact_features, width)
 
     def forward(self, hidden: Tensor, edge_index: Tensor, contact: Tensor, share: Tensor) -> Tensor:
+        """Return the weighted sum of the messages that each grain receives, as [grains, width].
+
+        Args:
+            hidden: [grains, width]
+            edge_index: [2, edges]: sender and receiver.
+            contact: [edges, contact_features]
+            share: [edges, 1]: each contact's share of the receiver's surface.
+        """
         return self.propagate(edge_index, sent=self.sender(hidden), contact=contact, share=share)
 
     def message(self, sent_j: Tensor, contact: Tensor, share: Tensor) -> Tensor:

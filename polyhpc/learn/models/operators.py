@@ -1,4 +1,4 @@
-"""Sums over a batch's grains and contacts, and small algebra on tensors of [components, ...]."""
+"""Vector algebra on tensors [components, ...], and sums over a batch's grains and contacts."""
 
 from typing import Any
 
@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from polyhpc.learn.graphs import Graphs
+from polyhpc.learn.data.graphs import Graphs
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:
-    """Sum over the first axis. Fused pairwise, which is quicker than a product and a reduction."""
+    """Sum the product over the first axis. A loop of fused operations is faster than `sum`."""
     pairs = zip(first.unbind(), second.unbind(), strict=True)
     total = torch.mul(*next(pairs))
     for one, other in pairs:
@@ -19,18 +19,20 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
 
 
 def unit(vectors: Tensor) -> Tensor:
+    """Normalise `vectors` [components, ...]."""
     return vectors * dot(vectors, vectors).rsqrt()
 
 
 def across(vectors: Tensor, direction: Tensor) -> Tensor:
-    """The part at right angles to a unit vector."""
+    """Return the part of `vectors` [3, ...] perpendicular to the unit vector `direction`."""
     return torch.addcmul(vectors, dot(vectors, direction), direction, value=-1)
 
 
 class VolumeMean:
-    """The sum of volume fraction × value over each structure, along the last axis.
+    """Σ volume fraction × value over each structure: maps [..., grains] to [..., graphs].
 
-    It is not divided by the total fraction, so it responds when all sizes shrink together.
+    The sum is not divided by the total of `fraction` [grains]. So it falls to zero with the sizes,
+    which the `size` baseline of an explanation relies on.
     """
 
     def __init__(self, graphs: Graphs, fraction: Tensor) -> None:
@@ -42,17 +44,25 @@ class VolumeMean:
         return (self.fraction * values) @ self.membership.T
 
     def rows(self, values: Tensor) -> Tensor:
-        """The same along the first axis."""
+        """Take the same mean along the first axis: [grains, ...] to [graphs, ...]."""
         sums = (self.membership * self.fraction) @ values.flatten(1)
         return sums.unflatten(1, values.shape[1:])
 
+    def normalised_rows(self, values: Tensor) -> Tensor:
+        """Return `rows` over the total volume, so that it does not change with all the sizes."""
+        volume = (self.membership @ self.fraction).clamp(min=1e-12)
+        return self.rows(values) / volume.view(-1, *[1] * (values.dim() - 1))
+
     def spread(self, values: Tensor) -> Tensor:
-        """Each grain gets its structure's value."""
+        """Give each grain its structure's value: [..., graphs] to [..., grains]."""
         return values @ self.membership
 
 
 class NeighbourSum:
-    """Σ weight × the neighbour's value, along the last axis. The weights must be symmetric."""
+    """Σ weight × the neighbour's value, for each grain: maps [..., grains] to [..., grains].
+
+    `weights` [edges] must be equal for the two directions of a contact.
+    """
 
     def __init__(self, graphs: Graphs, weights: Tensor) -> None:
         sender, receiver = graphs.edge_index
@@ -66,7 +76,7 @@ class NeighbourSum:
 
 
 class _SymmetricProduct(torch.autograd.Function):
-    """A symmetric sparse matrix times rows; on a CPU over ten times as fast as a scatter."""
+    """A symmetric sparse matrix times a dense one. On a CPU it is over 10× as fast as a scatter."""
 
     @staticmethod
     def forward(context: Any, rows: Tensor, *matrix: Tensor) -> Tensor:

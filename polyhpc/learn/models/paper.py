@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import SimpleConv
 
-from polyhpc.learn.graphs import Graphs, Inputs
-from polyhpc.learn.models.base import Estimate, Model, known_error
+from polyhpc.core.case import Conditions
+from polyhpc.learn.data.graphs import Graphs, Inputs
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.models.base import Estimate, Model, Rescalable, known_error
 from polyhpc.learn.models.geometry import both_ways, cube_axis_on
-from polyhpc.learn.samples import Sample
 from polyhpc.learn.settings import Architecture
-from polyhpc.solver.settings import SolverSettings
 from polyhpc.structure.graph import NODE_FEATURES, GrainGraph
 from polyhpc.structure.orientation import from_bunge, to_bunge
 
@@ -20,10 +20,14 @@ FIELD_SCALE_KA_M = 10_000
 SIZE = NODE_FEATURES.index("voxels")
 
 
-class PaperModel(Model):
-    """Two layers ReLU(D^-1/2 (A + I) D^-1/2 F W), then dense layers on all grains in a row.
+class PaperModel(Model, Rescalable):
+    """Two graph layers ReLU(D^-1/2 (A + I) D^-1/2 F W), then dense layers of 1024 and 128 units.
 
-    It depends on how the grains are numbered and on which of 24 equal orientations each has.
+    A is the adjacency matrix, D the degrees of A + I, F the grains' features and W the weights. The
+    dense layers take the field and the outputs of all grains, concatenated and padded to
+    `max_grains`. So a prediction depends on the numbering of the grains, and on which of its 24
+    equivalent orientations each grain is given. Training uses Adam on the squared error, and keeps
+    the last epoch.
     """
 
     columns = ("phi1", "Phi", "phi2", "size", "neighbours")
@@ -33,7 +37,7 @@ class PaperModel(Model):
     label_spread: Tensor
 
     def __init__(
-        self, architecture: Architecture, physics: SolverSettings, contact_areas: bool = True
+        self, architecture: Architecture, physics: Conditions, contact_areas: bool = True
     ) -> None:
         super().__init__(architecture, physics, contact_areas)
         first, second = architecture.widths
@@ -64,14 +68,15 @@ class PaperModel(Model):
         return Inputs(x, numbers.astype(float), edge_index, weight)
 
     def describe(self, graphs: Graphs) -> Graphs:
-        """Smoothing commutes with the weights, so the first layer's can be done beforehand."""
+        """Apply the first layer's adjacency product. It commutes with the weights."""
         return replace(graphs, x=self.smooth(graphs.x, graphs.edge_index, graphs.edge_attr))
 
     def set_scales(self, described: Graphs) -> None:
         labels = described.label[described.label.isfinite()]
         self.label_mean.copy_(labels.mean())
         self.label_spread.copy_(labels.std(correction=0).clamp(min=1e-9))
-        # Angles are all positive, so each of so few units would start dead one time in two.
+        # The angles are all positive, so without centring each of these few ReLU units would have
+        # an even chance of starting dead. The paper does not do this.
         self.second_bias.data = -self._second_layer(described).detach().mean(dim=0)
 
     def rescale(self, gain: float, shift: float) -> None:
@@ -83,12 +88,13 @@ class PaperModel(Model):
         return self.smooth(hidden, graphs.edge_index, graphs.edge_attr)
 
     def forward(self, graphs: Graphs) -> Estimate:
+        """Predict λeff from described `graphs`. There is one member."""
         hidden = (self._second_layer(graphs) + self.second_bias).relu()
         padded = hidden.new_zeros(len(graphs), self.architecture.max_grains, hidden.shape[1])
         padded[graphs.batch, graphs.grain_attr.long()] = hidden
         field = graphs.field_kA_m[..., None] / FIELD_SCALE_KA_M
         row = padded.flatten(1)[:, None].expand(-1, field.shape[1], -1)
-        standard = self.dense(torch.cat([row, field], dim=-1)).squeeze(-1)
+        standard = self.dense(torch.cat([row, field], dim=-1))
         return Estimate((self.label_mean + self.label_spread * standard)[None])
 
     def loss(self, estimate: Estimate, described: Graphs) -> Tensor:
@@ -98,5 +104,7 @@ class PaperModel(Model):
         return x.index_fill(1, torch.tensor(SIZE, device=x.device), 0)
 
     def with_cube_axes_on_field(self, x: Tensor) -> Tensor:
-        turned = cube_axis_on(from_bunge(x[:, :3].numpy(force=True)), self.physics.field_direction)
+        turned = cube_axis_on(
+            from_bunge(x[:, :3].numpy(force=True)), self.physics.load.field_direction
+        )
         return torch.cat([x.new_tensor(to_bunge(turned)), x[:, 3:]], dim=1)

@@ -10,7 +10,7 @@ estimated, not timed: here they are as fast, and a case gives the same bits on e
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyfftw
@@ -72,6 +72,14 @@ class Convolution:
         self._modes = as_complex(self._block)
         self._parts = [self._modes if self._transposes else as_complex(p) for p in self._spectrum]
         self._along_xz = _plans(self._parts[0], self._modes, axes=(0, 3))
+
+    def padded(self, axes: Sequence[Array]) -> list[Array]:
+        """Tables [row, wave number] for x, y and z, with a column for each one of `modes`."""
+        xs, ys, zs = axes
+        # Padding repeats real modes, and each kz stands for a real and an imaginary part.
+        ys = ys.take(range(self.padded_ny), 1, mode="wrap")
+        zs = zs.take(range(self.modes.shape[-1] // 2), 1, mode="wrap").repeat(2, 1)
+        return [np.ascontiguousarray(table, self.modes.dtype) for table in (xs, ys, zs)]
 
     def __call__(self, fill: Stage, multiply: Stage, drain: Stage) -> None:
         """The stages get a piece and its first voxel, or a block and its first ky."""

@@ -9,9 +9,9 @@ import numpy as np
 from polyhpc.solver.backends.jit import inlined, kernel
 from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.backends.slab import Slab
-from polyhpc.solver.observables import Averages
-from polyhpc.solver.relax import LONGEST_TURN_RADIANS, POINTS
-from polyhpc.solver.voxel import Vector, dot
+from polyhpc.solver.methods.relax.minimiser import LONGEST_TURN_RADIANS, POINTS
+from polyhpc.solver.physics.observables import Averages
+from polyhpc.solver.physics.voxel import Vector, dot
 
 TILE = 2048
 

@@ -13,19 +13,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from polyhpc.solver import voxel, wave
-from polyhpc.solver.constants import Constants
-from polyhpc.solver.observables import Averages
-from polyhpc.solver.problem import Problem, quaternions
-from polyhpc.solver.relax import LONGEST_TURN_RADIANS, POINTS
+from polyhpc.solver.backends import torch_tools
+from polyhpc.solver.backends.torch_tools import fused, volume_mean
+from polyhpc.solver.methods.relax.minimiser import LONGEST_TURN_RADIANS, POINTS
+from polyhpc.solver.physics import voxel, wave
+from polyhpc.solver.physics.constants import Constants
+from polyhpc.solver.physics.observables import Averages
+from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.microstructure import Microstructure
-
-_SPACE = (-3, -2, -1)
-
-
-def _fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    # A voxel's formula is longer than the default limit on one kernel.
-    return torch.compile(function, options={"max_fusion_size": 512})
+from polyhpc.structure.orientation import from_bunge
 
 
 def bytes_per_slot(problem: Problem) -> int:
@@ -46,13 +42,7 @@ class GpuBackend:
         self._device = device
         self._dtype = getattr(torch, problem.dtype.name)
         self._constants = self._tensor(problem.constants)
-        xs, ys, zs = problem.axes
-        # Spectra are viewed as real, with a last axis for the real and imaginary parts.
-        self._axes = (
-            self._tensor(xs[:, :, None, None]),
-            self._tensor(ys[:, :, None]),
-            self._tensor(zs[:, : problem.shape[2] // 2 + 1].repeat(2, 1)),
-        )
+        self._axes = torch_tools.spectral_axes(problem.axes, self._tensor)
 
         self._points = [self._field(problem.components) for _ in range(POINTS)]
         self._preconditioned = [self._field(problem.components) for _ in range(POINTS - 1)]
@@ -74,7 +64,7 @@ class GpuBackend:
         """Put a structure in a slot."""
         ids = torch.tensor(np.ascontiguousarray(structure.grain_ids), device=self._device)
         self._grains[slot] = ids.flatten(), ids.flatten().bincount()
-        self._orientation[:, slot] = self._tensor(quaternions(structure.euler))[:, ids]
+        self._orientation[:, slot] = self._tensor(from_bunge(structure.euler).as_quat().T)[:, ids]
         # A case that blew up must leave no NaN behind.
         for field in (*self._points, *self._preconditioned, self._newer, self._older):
             field[:, slot] = 0
@@ -83,7 +73,7 @@ class GpuBackend:
         return torch.zeros((self._slots, *shape), dtype=torch.float64, device=self._device)
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return _fused(function)
+        return fused(function)
 
     def grains(self, slot: int) -> int:
         return len(self._grains[slot][1])
@@ -105,8 +95,8 @@ class GpuBackend:
 
     def compare(self, slot: int, weight: float) -> tuple[float, tuple[float, ...]]:
         m, newer, older = (field[:3, slot] for field in (self._points[0], self._newer, self._older))
-        squared = _mean((m - newer - weight * (newer - older)).square()).sum(0, keepdim=True)
-        *mean_m, miss = torch.cat([_mean(m), squared.sqrt()]).tolist()
+        squared = volume_mean((m - newer - weight * (newer - older)).square()).sum(0, keepdim=True)
+        *mean_m, miss = torch.cat([volume_mean(m), squared.sqrt()]).tolist()
         return miss, tuple(mean_m)
 
     def start_field(self, slot: int, applied: float, tilt: list[NDArray[np.float64]]) -> None:
@@ -119,7 +109,7 @@ class GpuBackend:
 
     def evaluate(self) -> tuple[Tensor, Tensor]:
         arguments = (self._points[0], self._orientation, self._constants)
-        response = self._convolve(_sources(*arguments), _respond, self._constants)
+        response = self._convolve(_sources(*arguments), torch_tools.respond, self._constants)
         self._gradient, energies, torque = _gradients(*arguments, response, self._applied)
         return energies, torque
 
@@ -149,11 +139,7 @@ class GpuBackend:
         return Averages(values[:3], values[3:8], values[8:13], values[13] / 2, values[14:])
 
     def _convolve(self, field: Tensor, multiply: Callable[..., Tensor], *arguments: Any) -> Tensor:
-        spectrum = torch.view_as_real(torch.fft.rfftn(field, dim=_SPACE).contiguous()).flatten(-2)
-        del field
-        spectrum = multiply(spectrum, self._axes, 1 / self.problem.voxels, *arguments)
-        spectrum = torch.view_as_complex(spectrum.unflatten(-1, (-1, 2)))
-        return torch.fft.irfftn(spectrum, self.problem.shape, _SPACE, norm="forward").contiguous()
+        return torch_tools.convolve(field, multiply, self._axes, *arguments)
 
 
 def _rows(field: Tensor) -> Any:
@@ -165,15 +151,6 @@ def _m_and_slack(state: Tensor) -> Any:
     return rows[:3], (*rows[3:], 0, 0, 0)[:3]
 
 
-def _mode(axes: tuple[Tensor, Tensor, Tensor]) -> wave.Mode:
-    return wave.mode(_rows(axes[0]), _rows(axes[1]), _rows(axes[2]))
-
-
-def _mean(density: Tensor) -> Tensor:
-    """Over the voxels: each x-plane in the field's precision, and the rest in float64."""
-    return density.mean((-2, -1)).double().mean(-1)
-
-
 def _inner(a: Any, b: Any) -> Any:
     return sum(p * q for p, q in zip(a, b, strict=True))
 
@@ -183,31 +160,24 @@ def _cut(step: Any) -> Tensor:
     return (LONGEST_TURN_RADIANS * torch.rsqrt(_inner(step[:3], step[:3]))).clamp(max=1)
 
 
-@_fused
+@fused
 def _sources(state: Tensor, orientation: Tensor, constants: Tensor) -> Tensor:
     m, slack = _m_and_slack(state)
     strain = voxel.eigenstrain(m, slack, _rows(orientation), Constants(*_rows(constants)))
     return torch.stack([*m, *strain])
 
 
-@_fused
-def _respond(spectrum: Tensor, axes: Any, scale: float, constants: Tensor) -> Tensor:
-    rows, at = _rows(scale * spectrum), _mode(axes)
-    stress = wave.stress(rows[3:], at, Constants(*_rows(constants)))
-    return torch.stack([*wave.magnetic_field(rows[:3], at), *stress])
-
-
-@_fused
+@fused
 def _smooth(spectrum: Tensor, axes: Any, scale: float, curvature: Tensor) -> Tensor:
-    return torch.stack(wave.smoothed(_rows(scale * spectrum), _mode(axes), curvature, 1))
+    return torch.stack(wave.smoothed(_rows(scale * spectrum), torch_tools.mode(axes), curvature, 1))
 
 
-@_fused
+@fused
 def _stiffen(spectrum: Tensor, axes: Any, scale: float) -> Tensor:
-    return scale * _mode(axes)[2] * spectrum
+    return scale * torch_tools.mode(axes)[2] * spectrum
 
 
-@_fused
+@fused
 def _gradients(
     state: Tensor, orientation: Tensor, constants: Tensor, response: Tensor, applied: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -218,19 +188,19 @@ def _gradients(
     )
     gradient = [*on_m, *on_slack][: len(state)]
     torque = _inner(gradient, gradient).amax((-2, -1)).amax(-1).sqrt().double()
-    return torch.stack(gradient), torch.stack([_mean(term) for term in energies], -1), torque
+    return torch.stack(gradient), torch.stack([volume_mean(term) for term in energies], -1), torque
 
 
-@_fused
+@fused
 def _products(points: list[Tensor], preconditioned: list[Tensor], gradient: Tensor) -> Any:
     steps = [points[i] - points[i + 1] for i in range(POINTS - 1)]
     return tuple(
-        torch.stack([_mean(vector * gradient).sum(0) for vector in vectors], -1)
+        torch.stack([volume_mean(vector * gradient).sum(0) for vector in vectors], -1)
         for vectors in (steps, preconditioned)
     )
 
 
-@_fused
+@fused
 def _advance(
     points: list[Tensor],
     preconditioned: list[Tensor],
@@ -248,13 +218,13 @@ def _advance(
     inverse = torch.rsqrt(_inner(moved[:3], moved[:3]))
     moved[:3] = [inverse * component for component in moved[:3]]
     step = [new - old for new, old in zip(moved, _rows(points[0]), strict=True)]
-    return torch.stack(moved), _mean(_inner(step, _rows(gradient)))
+    return torch.stack(moved), volume_mean(_inner(step, _rows(gradient)))
 
 
-@_fused
+@fused
 def _totals(state: Tensor, orientation: Tensor, constants: Tensor, stiffened: Tensor) -> Any:
     m, slack = _m_and_slack(state)
     q, c = _rows(orientation), Constants(*_rows(constants))
     strain = voxel.eigenstrain(m, (0, 0, 0), q, c)
     densities = [*m, *strain, *voxel.eigenstrain(m, slack, q, c), _inner(m, _rows(stiffened))]
-    return torch.stack([_mean(density) for density in densities]), strain[0].double()
+    return torch.stack([volume_mean(density) for density in densities]), strain[0].double()

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from polyhpc.solver.observables import Averages
-from polyhpc.solver.problem import Problem
+from polyhpc.solver.physics.observables import Averages
+from polyhpc.solver.physics.problem import Problem
 
 # A float64 NumPy array or torch tensor whose first axis runs over the back end's slots.
 PerSlot = Any

@@ -5,12 +5,13 @@ import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
 from numba.extending import register_jitable
 
-from polyhpc.solver import constants, voxel, wave
+from polyhpc.solver.physics import voxel, wave
 
 # NaN and infinity keep their meaning, so that a solve that blows up is seen to.
 _OPTIONS: dict[str, Any] = {
@@ -18,12 +19,17 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
 }
 _CONFIG: Any = numba.config
-_FORMULAS = (constants, voxel, wave)
 
 # Numba checks only the file of the kernel itself, and would run stale physics after an update.
-_DIGEST = hashlib.sha256(
-    "".join(map(inspect.getsource, _FORMULAS)).encode() + Path(__file__).read_bytes()
+_SOLVER = Path(__file__).parent.parent
+_INLINED_FILES = (
+    "backends/jit.py",
+    "backends/lanes.py",
+    "methods/domains/formulas.py",
+    "methods/stiffness/formulas.py",
+    *(f"physics/{name}.py" for name in ("constants", "mixture", "sphere", "voxel", "wave")),
 )
+_DIGEST = hashlib.sha256(b"".join((_SOLVER / name).read_bytes() for name in _INLINED_FILES))
 _CACHE_ROOT = _CONFIG.CACHE_DIR or Path(
     os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "polyhpc"
 )
@@ -34,16 +40,27 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function on its first call, and keep the code on disk."""
     users_folder = _CONFIG.CACHE_DIR
     _CONFIG.CACHE_DIR = str(Path(_CACHE_ROOT, f"kernels-{_DIGEST.hexdigest()[:12]}"))
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
     finally:
         _CONFIG.CACHE_DIR = users_folder
 
 
-for _module in (voxel, wave):
-    for _, _formula in inspect.getmembers(_module, inspect.isfunction):
-        if _formula.__module__ == _module.__name__:
-            inlined(_formula)
+def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `kernel` that makes no array. It keeps no counts of references, which are slow in loops."""
+    return kernel(function, _nrt=False)
+
+
+def inline_formulas(*modules: ModuleType) -> None:
+    """Make every function of these modules callable from kernels."""
+    for module in modules:
+        for _, formula in inspect.getmembers(module, inspect.isfunction):
+            if formula.__module__ == module.__name__:
+                inlined(formula)
+
+
+inline_formulas(voxel, wave)

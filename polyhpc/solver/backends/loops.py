@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from polyhpc.solver import voxel, wave
 from polyhpc.solver.backends.jit import inlined, kernel
 from polyhpc.solver.backends.ranks import Array
-from polyhpc.solver.constants import Constants
+from polyhpc.solver.physics import voxel, wave
+from polyhpc.solver.physics.constants import Constants
 
 # Sums run in the fields' precision over this many voxels, and in float64 beyond.
 TILE = 512
@@ -136,6 +136,42 @@ def respond(
             b[i0], b[i1], b[i2] = wave.magnetic_field((b[i0], b[i1], b[i2]), at)
             stress = wave.stress((b[i3], b[i4], b[i5], b[i6], b[i7]), at, c)
             b[i3], b[i4], b[i5], b[i6], b[i7] = stress
+
+
+@kernel
+def respond_with_pressure(
+    block: Array, waves: int, first_wave: int, xs: Array, ys: Array, zs: Array, c: Constants
+) -> None:
+    """The same with a ninth row, for the mean normal components."""
+    n, u = zs.shape[1], np.uint64
+    for line in range(len(block) * waves):
+        x, y, b = _line(block, line, waves, 9 * n)
+        along_x, along_y = _four(xs, x), _four(ys, first_wave + y)
+        for z in range(n):
+            at = wave.mode(along_x, along_y, _four(zs, z))
+            i0, i1, i2, i3, i4 = u(z), u(z + n), u(z + 2 * n), u(z + 3 * n), u(z + 4 * n)
+            i5, i6, i7, i8 = u(z + 5 * n), u(z + 6 * n), u(z + 7 * n), u(z + 8 * n)
+            b[i0], b[i1], b[i2] = wave.magnetic_field((b[i0], b[i1], b[i2]), at)
+            stress, b[i8] = wave.whole_stress((b[i3], b[i4], b[i5], b[i6], b[i7]), b[i8], at, c)
+            b[i3], b[i4], b[i5], b[i6], b[i7] = stress
+
+
+@kernel
+def relieve(
+    block: Array, waves: int, first_wave: int, xs: Array, ys: Array, zs: Array, c: Constants
+) -> None:
+    """Turn the spectrum of a stress into that of its `wave.relieving_strain`, in six rows."""
+    n, u = zs.shape[1], np.uint64
+    for line in range(len(block) * waves):
+        x, y, b = _line(block, line, waves, 6 * n)
+        along_x, along_y = _four(xs, x), _four(ys, first_wave + y)
+        for z in range(n):
+            at = wave.mode(along_x, along_y, _four(zs, z))
+            i0, i1, i2 = u(z), u(z + n), u(z + 2 * n)
+            i3, i4, i5 = u(z + 3 * n), u(z + 4 * n), u(z + 5 * n)
+            strain, trace = wave.relieving_strain((b[i0], b[i1], b[i2], b[i3], b[i4]), b[i5], at, c)
+            b[i0], b[i1], b[i2], b[i3], b[i4] = strain
+            b[i5] = c.third * trace
 
 
 @kernel

@@ -32,6 +32,12 @@ class Ranks:
         """Compute on rank 0 alone; every rank gets the value, or the error."""
         return compute()
 
+    def on_root(self, compute: Callable[[], Any]) -> Any:
+        """The same for a large value: rank 0 keeps it, and the other ranks get None."""
+        kept = []
+        self.from_root(lambda: kept.append(compute()))
+        return kept[0] if kept else None
+
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value on rank 0, and an empty list on the others."""
         return [value]

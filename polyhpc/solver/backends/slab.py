@@ -4,13 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from polyhpc.solver import wave
+from polyhpc.core.case import Case, Outline
 from polyhpc.solver.backends import loops
 from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution
 from polyhpc.solver.backends.ranks import Array, Ranks
-from polyhpc.solver.constants import Constants
-from polyhpc.solver.observables import Averages
-from polyhpc.solver.problem import Problem, quaternions
+from polyhpc.solver.backends.response import Response
+from polyhpc.solver.backends.voxel_fields import VoxelFields
+from polyhpc.solver.physics.constants import Constants, energy_unit_J_m3
+from polyhpc.solver.physics.observables import Averages
+from polyhpc.solver.physics.problem import Problem
+from polyhpc.structure.orientation import from_bunge
+
+
+def scatter(case: Case | None, ranks: Ranks) -> tuple[Outline, Array, Array]:
+    """From rank 0's case: its outline, this rank's grain ids [own x, y, z], and Euler angles."""
+    outline, euler = ranks.from_root(lambda: case and (case.outline, case.structure.euler))
+    return outline, ranks.scatter_planes(case.structure.grain_ids if case else None), euler
 
 
 class Slab:
@@ -31,15 +40,19 @@ class Slab:
         self._constants = Constants(*np.array(problem.constants, self.dtype))
 
         self._orientation = self.new_field(4)
-        for row, of_grain in zip(self.grid(self._orientation), quaternions(euler), strict=True):
+        for row, of_grain in zip(
+            self.grid(self._orientation), from_bunge(euler).as_quat().T, strict=True
+        ):
             of_grain.astype(self.dtype).take(grain_ids, out=row, mode="clip")
-        self._response = Convolution(problem.shape, 8, self.dtype, ranks)
+        self._response = Response(problem.axes, problem.constants, self.dtype, ranks)
         self._filter = Convolution(problem.shape, 3, self.dtype, ranks)
-        xs, ys, zs = problem.axes
-        # Padding repeats real modes, and each kz stands for a real and an imaginary part.
-        ys = ys.take(range(max(self._response.padded_ny, self._filter.padded_ny)), 1, mode="wrap")
-        zs = zs.take(range(self._response.modes.shape[-1] // 2), 1, mode="wrap").repeat(2, 1)
-        self._axes = [np.ascontiguousarray(table, self.dtype) for table in (xs, ys, zs)]
+        self._axes = self._filter.padded(problem.axes)
+
+    @classmethod
+    def of(cls, case: Case | None, ranks: Ranks) -> "Slab":
+        """This rank's slab of the case that rank 0 holds."""
+        outline, grain_ids, euler = scatter(case, ranks)
+        return cls(Problem(outline), grain_ids, euler, ranks)
 
     def new_field(self, *rows: int) -> Array:
         return np.zeros((*rows, self.voxels + ROW_PADDING), self.dtype)
@@ -64,8 +77,8 @@ class Slab:
         energies, peaks = np.zeros(5), np.zeros(loops.TILE, self.dtype)
         arguments = (state, self._orientation, self._constants, self.dtype.type(applied))
         count = self._response.piece_voxels
-        self._respond(
-            state,
+        self._response(
+            self._sources(state),
             lambda piece, first: loops.gradients(
                 *arguments, first, count, piece, gradient, energies, peaks
             ),
@@ -115,6 +128,19 @@ class Slab:
             grain_lambda=self.ranks.sum(of_grain) / self._grain_voxels,
         )
 
+    def voxel_fields(self, state: Array) -> VoxelFields:
+        """A state as `--save-fields` and `--plot` read it."""
+        unit_mpa = energy_unit_J_m3(self.problem.material) / 1e6
+        return VoxelFields(
+            self.problem.shape,
+            self.problem.cell_nm,
+            self.ranks,
+            self.grain_ids,
+            m=lambda: self.grid(state[:3]),
+            eigenstrain_xx=lambda: self.local_lambda(state),
+            stress_mpa=lambda: unit_mpa * self.local_stress(state),
+        )
+
     def local_lambda(self, state: Array) -> Array:
         """The eigenstrain's xx component, as [own x, y, z]."""
         piece = self.new_field(8)
@@ -123,53 +149,11 @@ class Slab:
 
     def local_stress(self, state: Array) -> Array:
         """The stress in μ0 Ms², as [xx yy zz yz xz xy, own x, y, z]."""
-        c, count, modes = self._constants, self._response.piece_voxels, self._response.modes
-        stress = self.new_field(6)
-        xs, ys, zs = self._axes
+        return self.grid(self._response.full_stress(self._sources(state), self.voxels))
 
-        def trace(block: Array, first: int) -> None:
-            """Into the first row, since the field is not wanted."""
-            at = wave.mode(
-                tuple(xs[:, :, None, None]),
-                tuple(ys[:, first : first + modes.shape[1], None]),
-                tuple(zs),
-            )
-            _, dilation = wave.compatible_strain(
-                tuple(modes[:, :, 3:].transpose(2, 0, 1, 3)), at, c
-            )
-            loops.respond(block, modes.shape[1], first, *self._axes, c)
-            modes[:, :, 0] = c.bulk * dilation
-
-        def keep(piece: Array, first: int) -> None:
-            mean, _, _, xx, yy, yz, xz, xy = piece[:, :count]
-            stress[:, first : first + count] = (
-                mean + xx + c.preload,
-                mean + yy,
-                mean - xx - yy,
-                yz,
-                xz,
-                xy,
-            )
-
-        self._respond(state, keep, trace)
-        return self.grid(stress)
-
-    def _respond(
-        self,
-        state: Array,
-        drain: Callable[[Array, int], object],
-        multiply: Callable[[Array, int], object] | None = None,
-    ) -> None:
-        c, count, waves = (
-            self._constants,
-            self._response.piece_voxels,
-            self._response.modes.shape[1],
-        )
-        self._response(
-            lambda piece, first: loops.sources(state, self._orientation, c, first, count, piece),
-            multiply or (lambda block, first: loops.respond(block, waves, first, *self._axes, c)),
-            drain,
-        )
+    def _sources(self, state: Array) -> Callable[[Array, int], object]:
+        arguments, count = (state, self._orientation, self._constants), self._response.piece_voxels
+        return lambda piece, first: loops.sources(*arguments, first, count, piece)
 
     def _apply_filter(
         self, vector: Array, multiply: Callable[[Array, int], object], out: Array

@@ -1,6 +1,7 @@
-"""Refusing labels that were measured under a preload, or in a field that is not along x.
+"""Refusing a condition that a table states and the import would not read.
 
-A store has no place for either, so such labels would pass for those of an unloaded rod.
+That is a field that is not along x, or a preload anywhere but in its own column. Such labels would
+pass for those of an unloaded rod in a field along its axis.
 """
 
 import re
@@ -18,7 +19,9 @@ _STRESS_UNIT = r"[kmg]?pa|[kp]si|n ?/? ?mm ?[2²]"
 _FIELD = rf"field|({MU0_H}|h|b)(app|ext)?|direction|dir|n"
 _ANGLE = r"angle|winkel|theta|azimuth|°|\b(phi|alpha|θ|φ|α|tilt|rotation|deg(rees?)?|rad)\b"
 _ZERO = r"[-+−]?(0+[.,]?0*|[.,]0+)(e[-+−]?\d+)?"
-_NOT_GIVEN = r"|[-–—]|n/?a|none"
+NOT_GIVEN = r"|[-–—]|n/?a|none"
+NO_LOAD = rf"{_ZERO}\s*({_STRESS_UNIT}|k?n|bar)?|no|none|false|free|zero|unloaded|no load"
+_PRELOAD = "a preload"
 _ABOUT_LAMBDA = r"\b(ppm|lambda|λ\w*)\b"
 _NOT_OF_THE_FIELD = (
     r"\b(temp\w*|[cfk]|celsius|euler|bunge|phi [12]|misorient\w+|spread|phase|texture|fib(re|er)"
@@ -39,20 +42,20 @@ class _Condition:
     """Matches the cells that agree with no load and a field along x."""
 
     def allows(self, cell: str) -> bool:
-        return bool(re.fullmatch(f"{self.harmless}|{_NOT_GIVEN}", cell.casefold()))
+        return bool(re.fullmatch(f"{self.harmless}|{NOT_GIVEN}", cell.casefold()))
 
 
 # The first that fits a heading decides.
 _CONDITIONS = (
     _Condition(
-        "a preload",
+        _PRELOAD,
         heading=r"stress|preload|spannung|vorlast|contrainte|^[fp] n$|^bias$"
         r"|\b(load(s|ed|ing)?|σ\w*"
         r"|sig(ma\w*)?|pressure|force|(pre)?(compress\w+|tension)|tensile|bar|kn|lbf|kgf"
         rf"|{_STRESS_UNIT})\b",
         unless=rf"{_ABOUT_LAMBDA}|modulus|young|(yield|tensile|ive) strength|hardness"
         r"|anneal|relie|sinter|^e gpa",
-        harmless=rf"{_ZERO}\s*({_STRESS_UNIT}|k?n|bar)?|no|false|free|zero|unloaded|no load",
+        harmless=NO_LOAD,
     ),
     _Condition(
         "a field direction",
@@ -91,7 +94,6 @@ _FIELD_ACROSS = re.compile(
     r"^(transverse|perpendicular|[⊥⟂])$|(transverse|perpendicular) field"
     r"|\b(field|h)( direction)?\W*(along|in|is|∥|\|\||[:=])?\s*\b([yz]|transverse|perpendicular)\b"
 )
-_CAUSE = "a store holds only labels with no preload and the field along x"
 
 
 def check_conditions(table: Table, needed: Collection[int]) -> None:
@@ -113,8 +115,8 @@ def check_conditions(table: Table, needed: Collection[int]) -> None:
             elif not condition.allows(cell):
                 raise InputError(
                     f"{where}: '{cell[:40]}' under '{table.heading(place)[:60]}' gives "
-                    f"{condition.meaning}, and {_CAUSE}; delete such rows, or rename the column "
-                    "if it means something else."
+                    f"{_with_fix(condition.meaning)}, or rename the column if it means something "
+                    "else."
                 )
 
 
@@ -123,16 +125,25 @@ def check_no_condition_in(remarks: Iterable[str], source: str | Path) -> None:
     for remark in remarks:
         if meaning := _condition_in(remark.strip("# ")):
             raise InputError(
-                f"{source}: '{remark[:60]}' gives {meaning}, and {_CAUSE}; leave out those "
-                "labels, or reword it if it means something else."
+                f"{source}: '{remark[:60]}' gives {_with_fix(meaning)}, or reword it if it means "
+                "something else."
             )
+
+
+def _with_fix(meaning: str) -> str:
+    if meaning == _PRELOAD:
+        return (
+            f"{meaning} that cannot be read from there; move it to a table's column stress_mpa, "
+            "negative in compression (a force must be divided by the sample's cross-section)"
+        )
+    return f"{meaning}, and only a field along x can be imported; leave out those labels"
 
 
 def _condition_in(remark: str) -> str | None:
     text = remark.casefold()
     stressed = any(map(to_float, _STRESS.findall(text)))
     if stressed and (_STRESS.fullmatch(text) or _LOAD.search(text)):
-        return "a preload"
+        return _PRELOAD
     if _FIELD_ACROSS.search(text):
         return "a field direction"
     setting = _NAME_AND_VALUE.fullmatch(remark)

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from polyhpc.core.files import require_content
+from polyhpc.core.text import read_text
 from polyhpc.errors import InputError
-from polyhpc.files import require_content
 from polyhpc.store.importers.table import (
     TITLE_LINES,
     Row,
@@ -16,7 +17,6 @@ from polyhpc.store.importers.table import (
     named_columns,
     sort_rows,
 )
-from polyhpc.text import read_text
 
 # Room for the adjacency matrix of 8,000 grains, or a million rows of labels.
 MAX_TEXT_BYTES = 256 * 2**20

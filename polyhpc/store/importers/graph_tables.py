@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.hashing import digest
+from polyhpc.core.limits import check_cases
 from polyhpc.errors import InputError
-from polyhpc.limits import check_cases
 from polyhpc.store.folder import StoreFolder
-from polyhpc.store.identity import digest
 from polyhpc.store.importers.conditions import check_no_condition_in
 from polyhpc.store.importers.delimited import read_lines
-from polyhpc.store.importers.labelled import Curve, Imported, Label, add_to_store, curve
+from polyhpc.store.importers.labelled import Curves, Imported, Label, add_to_store, curves
 from polyhpc.store.importers.numbers import numbers
 from polyhpc.store.importers.units import FIELD, LAMBDA_EFF, check_labels, check_remarks
-from polyhpc.store.records import StoredStructure
+from polyhpc.store.records import StoredStructure, origin_of
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.orientation import in_radians
+from polyhpc.structure.settings import ReadOptions
 
-PHYSICS = {"source": "graph tables"}
 TABLES = ("feature.txt", "neighbor.txt", "property.txt")
 
 # A row starts with a number. One that ends in a fraction is a row with a typing error, not a title.
@@ -33,10 +33,13 @@ _BLANK_OR_COMMENT = re.compile(r"""[\s"',;|]*(#.*)?""")
 def import_graph_tables(
     folder: Path, store: Path, degrees: bool = False, replace: bool = False
 ) -> Imported:
-    StoreFolder(store).require_fit_for(PHYSICS)
+    """Add the structures in `folder` to `store`. `degrees` is the unit of their angles."""
+    StoreFolder(store).require_writable()
     members = _structure_folders(folder)
-    labelled = [_read_structure(member, tables, degrees) for member, tables in members.items()]
-    return add_to_store(store, labelled, PHYSICS, replace)
+    labelled = [
+        _read_structure(member, tables, degrees, store) for member, tables in members.items()
+    ]
+    return add_to_store(store, labelled, "graph tables", replace)
 
 
 def _structure_folders(folder: Path) -> dict[Path, list[Path]]:
@@ -61,13 +64,14 @@ def _structure_folders(folder: Path) -> dict[Path, list[Path]]:
 
 
 def _read_structure(
-    folder: Path, tables: list[Path], degrees: bool
-) -> tuple[StoredStructure, Curve]:
+    folder: Path, tables: list[Path], degrees: bool, store: Path
+) -> tuple[StoredStructure, Curves]:
     features, adjacency, properties = tables
     graph = _read_graph(features, adjacency, degrees)
     name = folder.resolve().name if folder.name in ("", "..") else folder.name
     content = [name, graph.euler.tolist(), graph.voxels.tolist(), graph.edges.tolist()]
-    return StoredStructure(digest(content), name, graph), _read_curve(properties)
+    origin = origin_of(folder.resolve(), ReadOptions(), store)
+    return StoredStructure(digest(content), name, graph, origin=origin), _read_curve(properties)
 
 
 def _read_graph(feature_file: Path, adjacency_file: Path, degrees: bool) -> GrainGraph:
@@ -114,7 +118,7 @@ def _read_adjacency(path: Path, size: int) -> NDArray[np.bool_]:
     return matrix.astype(bool)
 
 
-def _read_curve(path: Path) -> Curve:
+def _read_curve(path: Path) -> Curves:
     table, lines, remarks = _read_table(path, "field in kA/m, λeff as a strain", 2)
     for column in (FIELD, LAMBDA_EFF):
         check_remarks(column, remarks, path, "give fields in kA/m and λeff as a strain")
@@ -122,7 +126,7 @@ def _read_curve(path: Path) -> Curve:
     fields, strains = table.T
     check_labels(fields, strains, lines.tolist(), path, "write 600 ppm as 0.0006")
     rows = zip(lines.tolist(), fields.tolist(), strains.tolist(), strict=True)
-    return curve(Label(str(path), *row) for row in rows)
+    return curves(Label(str(path), *row) for row in rows)
 
 
 def _read_table(

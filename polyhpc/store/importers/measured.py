@@ -1,26 +1,24 @@
 """A CSV file or workbook of measurements: a row for each structure file, field and λeff."""
 
-import dataclasses
 import os
 import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from polyhpc.core.limits import check_cases
+from polyhpc.core.phases import require_one_material
 from polyhpc.errors import InputError
-from polyhpc.limits import check_cases
 from polyhpc.store.folder import StoreFolder
-from polyhpc.store.identity import content_id
 from polyhpc.store.importers.delimited import read_delimited
-from polyhpc.store.importers.labelled import Imported, Label, add_to_store, curve
+from polyhpc.store.importers.labelled import Imported, Label, add_to_store, curves
 from polyhpc.store.importers.table_labels import labels_in
 from polyhpc.store.importers.workbook import read_workbook
-from polyhpc.store.reader import Snapshot
-from polyhpc.store.records import StoredStructure
+from polyhpc.store.migrations.version_1 import unitless_id
+from polyhpc.store.records import StoredStructure, origin_of
+from polyhpc.store.resume import resume
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.settings import ReadOptions
-
-PHYSICS = {"source": "measured"}
 
 
 def import_measurements(
@@ -35,22 +33,23 @@ def import_measurements(
     `cell_nm` (one voxel edge or three) and `options` apply to every structure file that the table
     names. With `replace`, a label may overwrite one that the store holds.
     """
-    StoreFolder(store).require_fit_for(PHYSICS)
+    StoreFolder(store).require_writable()
     rows_of_file = _read_rows(table)
     check_cases(len(rows_of_file), table)
-    held = set(Snapshot(store).structures["structure_id"]) if StoreFolder(store).exists() else set()
+    held = resume(store, dry_run=True).structure_ids
     structures: dict[str, StoredStructure] = {}
     rows_of_structure: dict[str, list[Label]] = defaultdict(list)
     for name, rows in rows_of_file.items():
         path = _find(name, table, rows[0].where)
         read = read_structure(path, options)
-        # A store may know a DAMASK or DREAM.3D file by its numbers alone, without their unit.
-        unitless = content_id(dataclasses.replace(read, cell_nm=None))
-        structure = StoredStructure.pack(read, cell_nm, unitless if unitless in held else None)
+        require_one_material(read.phases, str(path), "a table of measurements")
+        structure_id = former if (former := unitless_id(read)) in held else read.content_id()
+        origin = origin_of(path, options or ReadOptions(), store)
+        structure = StoredStructure.pack(read.resized(cell_nm), structure_id, origin)
         structures.setdefault(structure.id, structure)
         rows_of_structure[structure.id] += rows
-    labelled = [(structures[key], curve(rows)) for key, rows in rows_of_structure.items()]
-    return add_to_store(store, labelled, PHYSICS, replace)
+    labelled = [(structures[key], curves(rows)) for key, rows in rows_of_structure.items()]
+    return add_to_store(store, labelled, "measured", replace)
 
 
 def _read_rows(path: Path) -> dict[str, list[Label]]:

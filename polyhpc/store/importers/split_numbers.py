@@ -19,15 +19,20 @@ _TEXT_HEADING = re.compile(
 _NOT_GIVEN = ("", "-", "na", "n/a", "nan")
 
 
-def check_split_numbers(table: Table, needed: Collection[int]) -> None:
+def check_split_numbers(
+    table: Table, needed: Collection[int], optional: Collection[int] = ()
+) -> None:
     """Refuse a row whose cells at the indices `needed` may have been split, or slid to the right.
 
     A split number pushes its row past the header's end, or else a number into a spare column.
+    The columns at the indices `optional` hold numbers that are read too, such as preloads.
     """
     _check_row_lengths(table)
     if table.separator == ",":
-        _check_notes_between(table, needed)
-        _check_spare_columns(table, max(needed))
+        _check_notes_between(table, [*needed, *optional])
+        # A row that leaves out an optional number has room for half of another.
+        for last in sorted({max(needed), max([*needed, *optional])}):
+            _check_spare_columns(table, last, optional)
 
 
 def _check_notes_between(table: Table, needed: Collection[int]) -> None:
@@ -44,12 +49,13 @@ def _check_notes_between(table: Table, needed: Collection[int]) -> None:
                     raise _one_or_two(table, row, pair)
 
 
-def _check_spare_columns(table: Table, last_needed: int) -> None:
+def _check_spare_columns(table: Table, last_needed: int, of_numbers: Collection[int]) -> None:
     spare = range(last_needed + 1, table.width)
     if not spare:
         return
     # A row that slides fills each column of numbers with a number, and shows in the next one.
-    telltale = next((place for place in spare if not _is_for_numbers(table, place)), table.width)
+    others = (place for place in spare if place not in of_numbers)
+    telltale = next((place for place in others if not _is_for_numbers(table, place)), table.width)
     pairs = {row.line: _possible_numbers(row, last_needed) for row in table.rows}
     with_thousands = {line for line in pairs if any(map(_FEW_THOUSANDS.fullmatch, pairs[line]))}
     usual_size = max(

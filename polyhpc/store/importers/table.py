@@ -16,17 +16,22 @@ _FILE_NAME = re.compile(r".*\.[a-z]\w{1,7}", re.IGNORECASE)
 
 
 class Row(NamedTuple):
+    """The cells of one row, and the number of the line on which it starts."""
+
     line: int
     cells: list[str]
     text: str = ""
     """As it stands in a text file, with its quotes and spaces."""
 
     def cell(self, place: int) -> str:
+        """The cell at an index from 0. It is empty past the end of the row."""
         return self.cells[place] if place < len(self.cells) else ""
 
 
 @dataclass(frozen=True)
 class Table:
+    """A header, the rows of data under it, and the text around them."""
+
     source: str
     """The file, and the sheet of a workbook, for messages."""
     separator: str | None

@@ -9,6 +9,7 @@ from polyhpc.errors import InputError
 from polyhpc.store.importers.conditions import check_conditions
 from polyhpc.store.importers.labelled import Label
 from polyhpc.store.importers.numbers import numbers
+from polyhpc.store.importers.preloads import PreloadColumn
 from polyhpc.store.importers.split_numbers import check_split_numbers
 from polyhpc.store.importers.table import Table
 from polyhpc.store.importers.units import (
@@ -29,17 +30,22 @@ _ALL_UNITS = {unit for unit in FIELD.units | LAMBDA_EFF.units if not unit[0].isd
 
 
 def labels_in(table: Table) -> list[tuple[str, Label]]:
-    """Each row's structure file, as it is written, and its label."""
+    """For each row, the name of its structure file as it is written, and its label."""
     name_at, field_at, lambda_at = places = [table.place(column) for column in COLUMNS]
-    check_split_numbers(table, places)
-    check_conditions(table, places)
-    _check_no_column_of_units(table, places)
+    preloads = PreloadColumn.find(table)
+    optional = [preloads.place] if preloads else []
+    check_split_numbers(table, places, optional)
+    check_conditions(table, places + optional)
+    _check_no_column_of_units(table, places + optional)
     if not table.rows:
         return []
     field_words, field_factors = _numbers_and_factors(table, FIELD, field_at)
     lambda_words, lambda_factors = _numbers_and_factors(table, LAMBDA_EFF, lambda_at)
     lines = [row.line for row in table.rows]
-    words = [(line, pair) for line, *pair in zip(lines, field_words, lambda_words, strict=True)]
+    unloaded = ["0"] * len(lines), [1.0] * len(lines)
+    stress_words, stress_factors = preloads.numbers_and_factors() if preloads else unloaded
+    columns = zip(lines, field_words, lambda_words, stress_words, strict=True)
+    words = [(line, cells) for line, *cells in columns]
     typed = numbers(words, table.source, points_are_decimal=table.separator in (",", None))
     fields, strains = _rounded(typed[:, 0] * field_factors), _rounded(typed[:, 1] * lambda_factors)
     if set(lambda_factors) != {1} and 0 < np.abs(strains).max() < 1e-6 * MAX_STRAIN:
@@ -49,9 +55,12 @@ def labels_in(table: Table) -> list[tuple[str, Label]]:
         )
     ppm_fix = "head the column lambda_eff_ppm, or give strains"
     check_labels(fields, strains, lines, table.source, ppm_fix)
+    stresses = preloads.signed_mpa(typed[:, 2] * stress_factors) if preloads else [0.0] * len(lines)
     return [
-        (row.cell(name_at), Label(table.source, row.line, field, strain))
-        for row, field, strain in zip(table.rows, fields.tolist(), strains.tolist(), strict=True)
+        (row.cell(name_at), Label(table.source, row.line, *values))
+        for row, *values in zip(
+            table.rows, fields.tolist(), strains.tolist(), stresses, strict=True
+        )
     ]
 
 

@@ -10,15 +10,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.limits import MAX_FIELD_KA_M
 from polyhpc.errors import InputError
-from polyhpc.solver.settings import MAX_FIELD_KA_M
 from polyhpc.store.importers.numbers import NUMBER
 
 # Four times the largest magnetostriction of Terfenol-D.
 MAX_STRAIN = 1e-2
+# As for a simulated preload, and far past the strength of any magnet.
+MAX_STRESS_MPA = 1e4
 
 _OERSTED = 1 / (4 * np.pi)
-_WITH_UNIT = re.compile(rf"({NUMBER.pattern})\s*([^\d\s.,]\D*)")
+_PSI_MPA = 0.45359237 * 9.80665 / 25.4**2
+_WITH_UNIT = re.compile(rf"({NUMBER.pattern})\s*([^\d\s.,]\D*2?)")
 
 
 def squeezed(heading: str) -> str:
@@ -28,6 +31,8 @@ def squeezed(heading: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
+    """A column that an import reads, with the headings and the units that it may have."""
+
     name: str
     synonyms: str
     """A regular expression for the heading without its unit, as `squeezed` leaves it."""
@@ -83,6 +88,14 @@ LAMBDA_EFF = Column(
     re.compile(r"(?<![a-z\d])(?<!\d )(ppm|percent|microstrain)(?![a-z])|[(\[]%[)\]]|\bin %"),
 )
 COLUMNS = (STRUCTURE, FIELD, LAMBDA_EFF)
+"""The columns that every table has."""
+PRELOAD = Column(
+    "stress_mpa",
+    "(applied|(uni)?axial|mechanical|static|bias|compressive|tensile|pre)*"
+    "((stress|load|compression|tension|vorspannung)+(σ|sigma)?|σ|sigma)(xx?|0|pre|bias)?",
+    {"MPa": 1.0, "kPa": 1e-3, "Pa": 1e-6, "GPa": 1e3, "N/mm²": 1.0, "N/m²": 1e-6}
+    | {"psi": _PSI_MPA, "ksi": 1e3 * _PSI_MPA},
+)
 
 
 def check_remarks(column: Column, remarks: Iterable[str], source: str | Path, fix: str) -> None:

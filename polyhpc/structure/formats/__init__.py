@@ -4,15 +4,24 @@ import importlib
 import logging
 from pathlib import Path
 
+from polyhpc.core.files import require_content
+from polyhpc.core.material import Materials
+from polyhpc.core.phases import assigned, assignment_text
 from polyhpc.errors import InputError
-from polyhpc.files import require_content
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import ReadOptions
 from polyhpc.structure.solvable import reading_notes, to_structure
 
 # Each of these modules has `read(path, options)`, and is imported only for a file of its kind.
-_READERS = {".npz": "npz", ".dream3d": "dream3d", ".vti": "damask", ".tesr": "neper"}
+_READERS = {
+    ".npz": "npz",
+    ".dream3d": "dream3d",
+    ".vti": "damask",
+    ".tesr": "neper",
+    ".ang": "ang",
+    ".ctf": "ctf",
+}
 SUFFIXES = tuple(_READERS)
 
 
@@ -25,6 +34,23 @@ def read_structure(path: str | Path, options: ReadOptions | None = None) -> Micr
     return prepare(read_grain_map(path, options), options)
 
 
+def read_to_solve(path: str | Path, options: ReadOptions, materials: Materials) -> Microstructure:
+    """The same, as `prepare_to_solve` says."""
+    return prepare_to_solve(read_grain_map(path, options), options, materials)
+
+
+def prepare_to_solve(
+    grains: GrainMap, options: ReadOptions, materials: Materials
+) -> Microstructure:
+    """`prepare` for these materials. Phases that the file names are logged with theirs."""
+    structure = prepare(grains, options.for_materials(materials))
+    phases = structure.phases
+    used = assignment_text(assigned(materials, phases, str(grains.path)), phases)
+    if any(phase.substance for phase in phases):
+        logging.getLogger("polyhpc").warning(f"{grains.path}: {used}.")
+    return structure
+
+
 def prepare(grains: GrainMap, options: ReadOptions) -> Microstructure:
     """`to_structure`, with its notes logged as warnings: by default, on standard error."""
     structure = to_structure(grains, options)
@@ -35,7 +61,7 @@ def prepare(grains: GrainMap, options: ReadOptions) -> Microstructure:
 
 def read_grain_map(path: str | Path, options: ReadOptions | None = None) -> GrainMap:
     """Any file that has grains, with its phases and unassigned voxels as they are."""
-    path = Path(path)
+    path, options = Path(path), options or ReadOptions()
     if not path.is_file():
         cause = "is a folder, not a structure file" if path.is_dir() else "no such file"
         raise InputError(f"{path}: {cause}; check the path.")
@@ -43,7 +69,8 @@ def read_grain_map(path: str | Path, options: ReadOptions | None = None) -> Grai
         raise InputError(f"{path}: not a known kind of file; give one of {', '.join(SUFFIXES)}.")
     require_content(path)
     try:
-        return importlib.import_module(f"{__name__}.{reader}").read(path, options or ReadOptions())
+        grains = importlib.import_module(f"{__name__}.{reader}").read(path, options)
+        return grains.coarsened(options.coarsen) if options.coarsen > 1 else grains
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}; check its permissions.") from None
     except MemoryError:

@@ -8,11 +8,12 @@ import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
 
+from polyhpc.core.files import require_content, why_no_content
+from polyhpc.core.phases import CUBIC
+from polyhpc.core.settings import read_yaml
 from polyhpc.errors import InputError
-from polyhpc.files import require_content, why_no_content
-from polyhpc.settings import read_yaml
 from polyhpc.structure.formats.vti import read_cell_array
-from polyhpc.structure.grain_map import CUBIC, GrainMap, renumber, rows_for
+from polyhpc.structure.grain_map import GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
 from polyhpc.structure.orientation import to_bunge
 from polyhpc.structure.settings import ReadOptions
@@ -29,6 +30,7 @@ _LATTICES = {
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
+    """Read a DAMASK grid (.vti), with the orientations in its material YAML file."""
     ids, spacing = read_cell_array(path, "material")
     grain_ids, file_ids = renumber(ids, 0, path)
     material_file = options.damask_material or _material_file_beside(path)

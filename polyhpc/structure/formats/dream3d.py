@@ -7,11 +7,12 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.limits import check_grains, check_grid
+from polyhpc.core.phases import CUBIC
 from polyhpc.errors import InputError
-from polyhpc.limits import check_grains, check_grid
-from polyhpc.structure.grain_map import CUBIC, GrainMap, may_be_cubic, renumber, rows_for
+from polyhpc.structure.grain_map import GrainMap, may_be_cubic, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
-from polyhpc.structure.orientation import from_bunge, in_radians, mean_orientations, to_bunge
+from polyhpc.structure.orientation import cubic_means, from_bunge, in_radians, to_bunge
 from polyhpc.structure.settings import ReadOptions
 
 # Lower case and without spaces: version 8 writes `Euler Angles` where 7 wrote `EulerAngles`.
@@ -29,6 +30,7 @@ _UNITS = {
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
+    """Read the grains of a DREAM.3D file of version 7 or 8."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             return _Volume(file, path).grain_map(options.degrees)
@@ -137,7 +139,7 @@ class _Volume:
             has_indexed = np.bincount(grain_ids[indexed], minlength=len(cubic) + 1) > 0
             counted &= indexed | ~has_indexed[grain_ids]
         angles = in_radians(self._voxel_values(array, 3)[counted], degrees, self.path)
-        return to_bunge(mean_orientations(from_bunge(angles), grain_ids[counted], cubic))
+        return to_bunge(cubic_means(from_bunge(angles), grain_ids[counted], cubic))
 
     def _voxel_array(self, wanted: str, components: int) -> h5py.Dataset | None:
         for name, array in self.arrays:

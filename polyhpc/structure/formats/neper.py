@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from polyhpc.core.files import require_content
+from polyhpc.core.limits import check_grains, check_grid
+from polyhpc.core.phases import CUBIC, NOT_STATED
 from polyhpc.errors import InputError
-from polyhpc.files import require_content
-from polyhpc.limits import check_grains, check_grid
-from polyhpc.structure.grain_map import CUBIC, NOT_STATED, GrainMap, renumber, rows_for
+from polyhpc.structure.grain_map import GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
-from polyhpc.structure.orientation import from_bunge, mean_orientations, to_bunge
+from polyhpc.structure.orientation import cubic_means, from_bunge, to_bunge
 from polyhpc.structure.settings import ReadOptions
 
 # For each format, the word that marks an inverse rotation. Neper 4.10 (format 2.2) swapped the two
@@ -52,6 +53,7 @@ _SHORT_NAMES = dict(zip(("R", "e", "ek", "er", "rtheta", "q", "g"), _DESCRIPTORS
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
+    """Read a Neper raster (.tesr), in text or binary."""
     try:
         return _Raster(path, options).grain_map()
     except InputError:
@@ -287,6 +289,4 @@ class _Raster:
                 "give it one, or mark it void."
             )
         cubic = np.full(len(cells), self.lattice in (CUBIC, NOT_STATED))
-        return mean_orientations(
-            self._rotations(descriptor, rows[counted]), grain_of[counted], cubic
-        )
+        return cubic_means(self._rotations(descriptor, rows[counted]), grain_of[counted], cubic)

@@ -1,8 +1,10 @@
-"""The .npz file: `grain_ids`, `euler` and optionally `cell_nm`, as NumPy saves them."""
+"""The .npz file: `grain_ids`, `euler` and optionally `cell_nm` and `phase`, as NumPy saves them."""
 
+import json
 import math
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -10,21 +12,23 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from polyhpc.core.files import published, require_writable
+from polyhpc.core.limits import check_grains, check_grid
 from polyhpc.errors import InputError
-from polyhpc.files import published
-from polyhpc.limits import check_grains, check_grid
-from polyhpc.structure.grain_map import GrainMap, renumber, rows_for
-from polyhpc.structure.microstructure import Microstructure, voxel_edges
+from polyhpc.structure.grain_map import PORE, GrainMap, renumber, rows_for
+from polyhpc.structure.microstructure import Microstructure, checked_phases, voxel_edges
 from polyhpc.structure.orientation import in_radians
 from polyhpc.structure.settings import ReadOptions
 
-FORMAT_VERSION = 1
+# Version 2 adds `phase`. A file without one is still written as version 1, which 0.1.0 reads.
+FORMAT_VERSION = 2
 
 # The kinds of value that each array may hold, in NumPy's letters.
 _KINDS = {
     "format_version": "iu",
     "grain_ids": "iuf",
     "euler": "iuf",
+    "phase": "iuf",
     "cell_nm": "iuf",
     "aspect": "iuf",
     "texture": "U",
@@ -40,33 +44,49 @@ _DAMAGE = (
 )
 
 
-def write_npz(path: Path, structure: Microstructure) -> None:
+def require_npz(path: Path) -> None:
+    """Refuse a `path` that no structure can be saved to. Call this before any long work."""
+    if path.suffix.casefold() != ".npz":
+        raise InputError(f"{path}: structures are saved as .npz files; end the name so.")
+    require_writable(path)
+
+
+def write_npz(
+    path: Path, structure: Microstructure, design: Mapping[str, Any] | None = None
+) -> None:
+    """Write a structure as a .npz file, whole or not at all. `design` is saved as JSON text."""
     arrays: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if structure.phase is None else FORMAT_VERSION,
         "grain_ids": structure.grain_ids,
         "euler": structure.euler,
+        "phase": structure.phase,
         "cell_nm": structure.cell_nm,
         "aspect": None if structure.cell_nm else structure.aspect,
         "texture": structure.texture,
+        "design": design and json.dumps(design),
     }
     with published(path) as draft, draft.open("wb") as stream:
         np.savez_compressed(stream, **{k: v for k, v in arrays.items() if v is not None})
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
+    """Read polyhpc's own .npz file of `grain_ids` [x, y, z] and `euler` [grains, 3]."""
     arrays = _load(path)
     ids = arrays["grain_ids"]
     if (lowest := ids.min()) < 0:
         raise InputError(f"{path}: grain id {lowest} has no orientation; ids count from 0.")
     grain_ids, file_ids = renumber(ids, 0, path)
     euler = np.atleast_2d(arrays["euler"])
+    rows = rows_for(file_ids, 0, len(euler), path)
+    phase = checked_phases(arrays["phase"].ravel(), len(euler), path) if "phase" in arrays else None
     return GrainMap(
         path,
         grain_ids,
         file_ids,
-        in_radians(euler[rows_for(file_ids, 0, len(euler), path)], options.degrees, path),
+        in_radians(euler[rows], options.degrees, path),
         spacing=voxel_edges(arrays.get("cell_nm", arrays.get("aspect", 1)), f"{path}: cell_nm"),
         spacing_is_nm="cell_nm" in arrays,
+        phases=None if phase is None else np.where(phase, phase.astype(str), PORE)[rows],
         texture=str(arrays["texture"]) if "texture" in arrays else None,
     )
 
@@ -111,6 +131,8 @@ def _array(archive: zipfile.ZipFile, members: dict[str, str], key: str, path: Pa
             check_grid(shape, f"{path}: grain_ids")
         elif key == "euler":
             check_grains(math.prod(shape) // 3, path)
+        elif key == "phase":
+            check_grains(math.prod(shape), path)
         elif not 0 < math.prod(shape) * dtype.itemsize <= 1000:
             raise InputError(
                 f"{path}: {key} has shape {shape}; it takes one value, or three edges."

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.core.files import published
+from polyhpc.core.limits import check_grid
 from polyhpc.errors import InputError, PolyhpcError
-from polyhpc.files import published
-from polyhpc.limits import check_grid
 
 _CLOSING_TAG = b"</VTKFile>"
 
 
 def require_vtk(path: Path) -> None:
+    """Refuse to read or write the .vti file at `path` if VTK is not installed."""
     if find_spec("vtkmodules") is None:
         raise InputError(f"{path}: .vti files need the vtk library: pip install vtk.")
 

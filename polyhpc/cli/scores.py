@@ -1,0 +1,67 @@
+"""Printing the test errors of a run or a study."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def print_scores(metrics: Mapping[str, Any], split: str) -> None:
+    """Print each target's test errors beside its baselines, with any cautions."""
+    from polyhpc.learn.evaluation.scores import baseline_warning, by_target
+
+    each = by_target(metrics)
+    if len(each) == 1:
+        _print_one(*next(iter(each.items())))
+    else:
+        _print_several(each)
+    if warning := baseline_warning(metrics):
+        print(warning)
+    if len(each) < 2 and metrics["test_coverage_90"] is not None:
+        print(f"90% intervals hold {metrics['test_coverage_90']:.0%} of the test labels.")
+    if split == "point":
+        print("Split by point, the test structures were seen in training; new ones fare worse.")
+
+
+def _print_one(target: str, scores: Mapping[str, Any]) -> None:
+    from polyhpc.core.display import display
+
+    how = display(target)
+    rows = [["", "MARE", "of range", f"MAE/{how.unit}".rstrip("/"), "R²"]]
+    for name, one in {"model": scores, **scores["baselines"]}.items():
+        relative = (shown(one.get(key), ".2%") for key in ("test_mare", "test_of_range"))
+        absolute, r2 = how.text(one["test_mae"]), shown(one["test_r2"], ".4f")
+        rows.append([name.replace("_", " "), *relative, absolute, r2])
+    print_table(rows)
+
+
+def _print_several(each: Mapping[str, Mapping[str, Any]]) -> None:
+    from polyhpc.core.display import display
+    from polyhpc.learn.evaluation.scores import MEASURES
+
+    names = list(dict.fromkeys(name for one in each.values() for name in one["baselines"]))
+    titles = (name.replace("_", " ") for name in names)
+    rows = [["", "MAE", "in 90%", "error as", "model", *titles]]
+    for target, one in each.items():
+        compared = (one, *(one["baselines"].get(name, {}) for name in names))
+        rows.append(
+            [
+                target,
+                display(target).with_unit(one["test_mae"]),
+                shown(one["test_coverage_90"], ".0%"),
+                MEASURES[one["measure"]],
+                *(shown(scores.get(one["measure"]), ".2%") for scores in compared),
+            ]
+        )
+    print_table(rows)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows of equal length, with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        cells = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
+        print("  ".join([first.ljust(widths[0]), *cells]).rstrip())
+
+
+def shown(value: float | None, style: str) -> str:
+    """A number in a format such as `.2%`, or a dash if there is none."""
+    return "-" if value is None else format(value, style)

@@ -1,0 +1,209 @@
+"""Running items as Dask futures, so that each ends exactly once, as `Done` or `Failed`."""
+
+import logging
+import math
+import pickle
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from distributed import KilledWorker
+from distributed.utils import silence_logging_cmgr
+
+from polyhpc.core.progress import note
+from polyhpc.errors import InputError, PolyhpcError
+from polyhpc.execution import connect
+from polyhpc.execution.cluster import ClusterSettings
+from polyhpc.execution.supervisor import Report
+from polyhpc.execution.task import TASK_S, run_task
+from polyhpc.execution.work import Sealed, Work, one_by_one
+
+LOSSES_ALLOWED, FALSE_STARTS_ALLOWED = 8, 5
+MOST_ITEMS_OUT = 2000  # Bounds the memory that results take on their way to the driver.
+
+
+class Done(NamedTuple):
+    item: Any
+    result: Any
+
+
+class Failed(NamedTuple):
+    item: Any
+    reason: str
+    attempts: int
+
+
+class _Task(NamedTuple):
+    """Item numbers, and the attempts and workers that they have cost in earlier tasks."""
+
+    numbers: list[int]
+    attempts: int = 0
+    losses: int = 0
+
+
+class Pool:
+    """Runs `work` on each of `items`. Inside `with`, call `collect` for as long as `busy`.
+
+    `folder` takes the logs and keys of batch jobs. Setting `stop` ends the run early.
+    """
+
+    def __init__(
+        self,
+        work: Work,
+        items: Sequence[Any],
+        cluster: ClusterSettings,
+        folder: Path,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._work = replace(work, function=Sealed(pickle.dumps(work.function)))
+        self._items, self._cluster, self._folder = items, cluster, folder
+        self._stop = stop or threading.Event()
+        self._shape = cluster.job_shape(work.ranks, work.gpu)
+        self._waiting = deque(range(len(items)))
+        self._suspects: deque[_Task] = deque()
+        self._futures: dict[Future[Report], _Task] = {}
+        self._recent_s: deque[float] = deque(maxlen=200)
+        self._false_starts: Counter[str] = Counter()
+        self._threads: dict[str, int] = {}
+        self._scaler: Any = None
+
+    def __enter__(self) -> Self:
+        cluster, shape = self._cluster, self._shape
+        with ExitStack() as stack:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            if cluster.kind == "existing":
+                self._client = connect.existing_cluster(stack, cluster)
+            elif cluster.kind == "local":
+                shape = shape._replace(workers=min(shape.workers, len(self._items)))
+                self._client = connect.local_cluster(stack, cluster, shape)
+            else:
+                self._client, self._scaler = connect.batch_cluster(
+                    stack, cluster, shape, self._folder, self._jobs_wanted
+                )
+            if cluster.dashboard:
+                note(f"dashboard at {self._client.dashboard_link}")
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def workers(self) -> int:
+        """How many tasks the connected workers can run at once."""
+        return sum(self._threads.values())
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._suspects or self._futures) and not self._stop.is_set()
+
+    def _jobs_wanted(self) -> int:
+        tasks = len(self._futures) + len(self._waiting) / self._work.batch
+        return math.ceil(tasks / self._shape.workers)
+
+    def collect(self) -> list[Done | Failed]:
+        """What has ended since the last call, after waiting for up to half a second."""
+        if self._scaler and self._scaler.error:
+            raise self._scaler.error
+        try:
+            self._threads = self._client.nthreads()
+            self._submit_more()
+        except (OSError, RuntimeError) as error:
+            raise PolyhpcError(f"lost the Dask scheduler: {error}; launch again.") from None
+        ended, _ = wait(self._futures, timeout=0.5)
+        outcomes = [outcome for future in ended for outcome in self._read(future)]
+        # The signal that stops the driver may have hit a task too.
+        return [each for each in outcomes if isinstance(each, Done) or not self._stop.is_set()]
+
+    def _submit_more(self) -> None:
+        """Dask holds only a few tasks for each worker, so that the driver's memory stays level."""
+        workers, most = max(self.workers, self._shape.workers), self._cluster.workers
+        window = most if most and self._cluster.kind == "existing" else 3 * workers
+        least = min(self._work.batch, math.ceil(len(self._items) / workers))
+        fitting = int(TASK_S * len(self._recent_s) / (sum(self._recent_s) + 1e-9))
+        while self._waiting and len(self._futures) < window:
+            size = max(least, min(fitting, min(len(self._waiting), MOST_ITEMS_OUT) // window))
+            size = min(size, len(self._waiting))
+            self._submit(_Task([self._waiting.popleft() for _ in range(size)]))
+        # Dask blames a lost worker on every task that it held, so each suspect runs by itself.
+        if self._suspects and not self._futures:
+            self._submit(self._suspects.popleft())
+
+    def _submit(self, task: _Task) -> None:
+        items = {number: pickle.dumps(self._items[number]) for number in task.numbers}
+        retries = max(self._work.attempts - task.attempts - 1, 0)
+        executor = self._client.get_executor(pure=False, retries=retries)
+        # Dask sends a lambda by value. A worker that lacks polyhpc then raises, and does not die.
+        call = pickle.dumps(partial(run_task, self._work, items))
+        self._futures[executor.submit(lambda: pickle.loads(call)())] = task
+
+    def _read(self, future: Future[Report]) -> Iterator[Done | Failed]:
+        task = self._futures.pop(future)
+        first = self._items[task.numbers[0]]
+        try:
+            report = future.result()
+        except PolyhpcError as error:
+            yield Failed(first, str(error), max(self._work.attempts, task.attempts + 1))
+        except KilledWorker as error:
+            losses = task.losses + error.allowed_failures + 1
+            if len(task.numbers) == 1 and losses >= LOSSES_ALLOWED:
+                reason = "its worker was lost each time; does it need more memory or wall time?"
+                yield Failed(first, reason, losses)
+            else:
+                self._suspects.extend(_Task([n], task.attempts, losses) for n in task.numbers)
+        except ImportError as error:
+            raise InputError(
+                f"cluster: a worker lacks polyhpc: {error}; install it there."
+            ) from None
+        except Exception as error:
+            raise PolyhpcError(f"Dask could not run a task: {error!r}; launch again.") from None
+        else:
+            yield from self._read_report(task, report)
+
+    def _read_report(self, task: _Task, report: Report) -> Iterator[Done | Failed]:
+        self._recent_s.extend(report.seconds)
+        for number in task.numbers:
+            if number in report.results:
+                yield _unpickled(self._items[number], report.results[number])
+            elif number not in report.running:
+                self._waiting.appendleft(number)
+            elif len(report.running) == self._work.attempts == 1:
+                yield Failed(self._items[number], report.fault, 1)
+            else:  # Alone, only the guilty one of a batch fails again.
+                self._submit(_Task([number], attempts=1))
+        tries, began_work = self._false_starts, report.results or report.running
+        tries[report.worker] = 0 if began_work else tries[report.worker] + 1
+        if all(tries[worker] >= FALSE_STARTS_ALLOWED for worker in (report.worker, *self._threads)):
+            raise PolyhpcError(f"no worker could start, in {tries.total()} tries: {report.fault}")
+
+
+def _unpickled(item: Any, result: bytes) -> Done | Failed:
+    try:
+        return Done(item, pickle.loads(result))
+    except Exception as error:
+        return Failed(item, f"the driver cannot unpickle its result: {error!r}", 1)
+
+
+def map_tasks(
+    function: Callable[[Any], Any], items: Sequence[Any], cluster: ClusterSettings, folder: Path
+) -> Iterator[Done]:
+    """Yield (item, function(item)) as each finishes. `function` must be importable.
+
+    An item that keeps failing raises `PolyhpcError`, once all the others are done.
+    """
+    if not items:
+        return
+    reasons = []
+    with Pool(Work(partial(one_by_one, function)), items, cluster, folder) as pool:
+        while pool.busy:
+            outcomes = pool.collect()
+            reasons += [each.reason for each in outcomes if isinstance(each, Failed)]
+            yield from (each for each in outcomes if isinstance(each, Done))
+    if reasons:
+        raise PolyhpcError(f"{len(reasons)} of {len(items)} tasks failed: {reasons[0]}")

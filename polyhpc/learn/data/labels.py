@@ -1,0 +1,46 @@
+"""A store's labels as one table of points, with a column for each input and each target."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from polyhpc.core.case import Conditions
+from polyhpc.core.quantities import COLUMNS, TENSOR_COMPONENTS, strain_along
+from polyhpc.learn.data.selection import group_table, varying_inputs
+from polyhpc.learn.task import STROKE, Task
+from polyhpc.store.reader import Snapshot
+
+
+def held_targets(snapshot: Snapshot, physics: Conditions) -> list[str]:
+    """Return the columns that have labels, with `stroke` if that can be worked out."""
+    table = point_table(snapshot, Task(inputs=tuple(varying_inputs(snapshot))), physics)
+    properties = [name for name, column in COLUMNS.items() if column.role == "property"]
+    return [name for name in (*properties, STROKE) if name in table and table[name].notna().any()]
+
+
+def point_table(snapshot: Snapshot, task: Task, physics: Conditions) -> pd.DataFrame:
+    """Return `snapshot.labels` with a row for each point, and the task's inputs and targets.
+
+    An input that the labels do not state has its value in `physics`. A target is NaN where it has
+    no label, and where it is zero by definition.
+    """
+    rows = snapshot.current_rows[snapshot.current_rows["converged"]]
+    groups, table = group_table(snapshot), snapshot.labels.copy()
+    for key, usual in zip(task.inputs, task.values_in(physics), strict=True):
+        # Beside several phases, a single material is phase 1.
+        stated = groups.get(key, groups.get(key.replace(".1.", ".")))
+        table[key] = usual if stated is None else rows["group"].map(stated).fillna(usual).to_numpy()
+    # A loop and a descent can hold the same label.
+    table = table.drop_duplicates(["structure", "field_kA_m", *task.inputs], ignore_index=True)
+    if "strain_xx" in table and physics.load.boundary == "free":
+        table[STROKE] = _stroke(table, task.inputs, physics.load.field_direction)
+    table = table.reindex(columns=table.columns.union(task.targets, sort=False))
+    for name in {STROKE, *task.zero_without_field(physics)} & {*table}:
+        table[name] = table[name].where(table["field_kA_m"] != 0)
+    return table
+
+
+def _stroke(table: pd.DataFrame, inputs: Sequence[str], direction: Sequence[float]) -> pd.Series:
+    strain = strain_along(direction, [table[f"strain_{part}"] for part in TENSOR_COMPONENTS])
+    curves = [table[key] for key in ("structure", *inputs)]
+    return strain - strain.where(table["field_kA_m"] == 0).groupby(curves).transform("first")

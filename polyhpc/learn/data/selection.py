@@ -1,0 +1,196 @@
+"""Which of a store's labels belong to one model, and what that model must take as inputs.
+
+A model sees a structure, the field, the preload and a material's constants. Labels that differ in
+any other condition look the same to it.
+"""
+
+import re
+import statistics
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from polyhpc.core.case import Conditions
+from polyhpc.core.hashing import rounded
+from polyhpc.core.material import OTHER_PHASE
+from polyhpc.core.numerics import ACCURACY_KEYS
+from polyhpc.core.settings import flattened, shown
+from polyhpc.errors import InputError
+from polyhpc.learn.task import PRELOAD, Task
+from polyhpc.store.reader import Snapshot, open_store
+from polyhpc.store.selection import choices
+
+_POINT = ["structure_place", "field_kA_m", "setting"]
+# Whatever finds an equilibrium, it is the same one that a model stands for.
+_NOT_PHYSICAL = (*ACCURACY_KEYS, "method", "fields_kA_m", "field_order")
+
+
+def open_for_training(
+    store: str | Path, where: Iterable[str] | str = (), allowed: Collection[str] | None = None
+) -> Snapshot:
+    """Return the store's converged labels that meet `where`, or refuse a mixture of kinds.
+
+    The refusal lists the clauses that would each leave one kind.
+
+    Args:
+        store: The store's folder.
+        where: As for `open_store`.
+        allowed: The only conditions that may vary, as in `Task.inputs`. By default, all that can.
+    """
+    snapshot = open_store(store, where)
+    rows = snapshot.rows
+    snapshot = snapshot.only(rows["converged"] & ~rows["repeated"] & ~rows["superseded"])
+    rows = snapshot.rows
+    if rows.empty:
+        raise InputError(f"{snapshot.path}: has no converged labels; run its campaign first.")
+    groups = group_table(snapshot)
+    inputs = [key for key in varying_inputs(snapshot) if allowed is None or key in allowed]
+    same_kinds = [] if _mixes_materials(snapshot) else ["material"]
+    physical = groups.drop(columns=[*ACCURACY_KEYS, *same_kinds], errors="ignore")
+    if keys := _telling_apart(physical.drop(columns=inputs)):
+        raise _mixture(snapshot, f"differ in {', '.join(keys)}", physical[keys])
+
+    contested = rows[rows.groupby("field_kA_m")["history"].transform("nunique") > 1]
+    if len(contested):
+        cause = f"reach {contested['field_kA_m'].iloc[0]:g} kA/m by different ways, as in a loop"
+        raise _mixture(snapshot, cause, contested[["history"]].astype(str))
+
+    # Tolerances may differ from structure to structure, but one point takes one label.
+    rows = rows.assign(setting=rows["group"].map(groups.groupby(inputs).ngroup()) if inputs else 0)
+    contested = rows[rows.groupby(_POINT)["group"].transform("nunique") > 1]
+    groups = groups.loc[contested["group"].unique()].drop(columns=inputs)
+    if keys := _telling_apart(groups):
+        raise _mixture(snapshot, f"solve one point with different {', '.join(keys)}", groups[keys])
+    return snapshot
+
+
+def group_table(snapshot: Snapshot) -> pd.DataFrame:
+    """Return the conditions of each group of the labels, with the same keys in every row.
+
+    Beside labels of several phases, a single material counts as phase 1. The constants of a phase
+    that a group lacks have no effect on it, and take their middle value.
+    """
+    groups = snapshot.tables.groups.loc[snapshot.rows["group"].unique()].sort_index()
+    groups = groups.dropna(axis="columns", how="all")
+    if not any(key.count(".") > 1 for key in groups):
+        return groups
+    for key in [key for key in groups if key.count(".") == 1]:
+        of_first, values = key.replace(".", ".1."), groups.pop(key)
+        groups[of_first] = groups.get(of_first, values).fillna(values)
+    return groups.fillna({key: _middle(groups[key]) for key in groups if "." in key})
+
+
+def varying_inputs(snapshot: Snapshot) -> list[str]:
+    """Return the keys of the preload and the constants, where these differ among the labels."""
+    groups = group_table(snapshot)
+    return [key for key in groups if (key == PRELOAD or "." in key) and groups[key].nunique() > 1]
+
+
+def solver_conditions(snapshot: Snapshot, assumed: Conditions) -> Conditions:
+    """Return the conditions of labels that `open_for_training` has accepted.
+
+    One that varies has its middle value. Imported labels state at most a preload, and the rest is
+    then as `assumed`.
+    """
+    stored, groups = snapshot.conditions(snapshot.rows), group_table(snapshot)
+    middle = {key: _middle(groups[key]) for key in varying_inputs(snapshot)}
+    keys = {key: value for key, value in stored[0].keys.items() if key != "revision"}
+    if "source" in keys:
+        stress_mpa = middle.get(PRELOAD, keys.get(PRELOAD, assumed.load.stress_mpa))
+        if stress_mpa == assumed.load.stress_mpa and not middle:
+            return assumed
+        return Conditions.parse(assumed.describe() | {"boundary": "free", PRELOAD: stress_mpa})
+    by_phase = {phase: each[0] for phase, each in sorted(_materials(snapshot).items())}
+    keys["material"] = by_phase.get(OTHER_PHASE, by_phase)
+    return Task(inputs=tuple(middle)).at(Conditions.parse(keys), list(middle.values()))
+
+
+def like_model(snapshot: Snapshot, model: Conditions, task: Task, run: str) -> Snapshot:
+    """Return the labels of the conditions that the model of `run` stands for, or refuse.
+
+    If there are none, imported labels of any preload will do, as a choice of real structures.
+    """
+    differences = {
+        group: unlike(
+            solver_conditions(snapshot.only(snapshot.rows["group"] == group), model), model, task
+        )
+        for group in snapshot.current_rows["group"].unique()
+    }
+    alike = [group for group, found in differences.items() if not found]
+    is_imported = snapshot.tables.groups["physics_revision"].isna()
+    chosen = alike or [group for group in differences if is_imported[group]]
+    if differences and not chosen:
+        fewest = min(differences.values(), key=len)
+        nearest = "; ".join(fewest)
+        raise InputError(
+            f"{snapshot.path}: has other physics than the model {run} ({nearest}); train a model "
+            "on this store, or give a store of the model's physics."
+        )
+    return snapshot.only(snapshot.rows["group"].isin(chosen))
+
+
+def unlike(given: Conditions, model: Conditions, task: Task) -> list[str]:
+    """Return phrases for each way in which the `given` conditions are not a model's."""
+    held, wanted = _physical(given), _physical(model)
+    if any(key.count(".") > 1 for key in wanted):
+        held = {re.sub(r"^material\.(?=\w+$)", "material.1.", key): held[key] for key in held}
+        # A structure need not have every phase.
+        present = {key.rpartition(".")[0] for key in held}
+        wanted = {key: wanted[key] for key in wanted if key.rpartition(".")[0] in present}
+    return [
+        f"{key}: {shown(held.get(key))} there, {shown(wanted.get(key))} here"
+        for key in sorted(held | wanted)
+        if held.get(key) != wanted.get(key) and not (key in task.inputs and key in held)
+    ]
+
+
+def _materials(snapshot: Snapshot) -> dict[str, list[dict[str, Any]]]:
+    """For each phase, the constants that the labels give it, in a fixed order."""
+    each = [one.keys.get("material", {}) for one in snapshot.conditions(snapshot.rows)]
+    single = OTHER_PHASE if all("name" in one for one in each) else "1"
+    found: dict[str, list[dict[str, Any]]] = {}
+    for one in sorted(filter(None, each), key=str):
+        for phase, constants in ({single: one} if "name" in one else one).items():
+            found.setdefault(phase, []).append(constants)
+    return found
+
+
+def _mixes_materials(snapshot: Snapshot) -> bool:
+    """Whether a phase is different materials, and not one whose constants were swept."""
+    return any(
+        len({(one["name"].removesuffix(" (modified)"), *sorted(one)) for one in each}) > 1
+        for each in _materials(snapshot).values()
+    )
+
+
+def _middle(values: pd.Series) -> float:
+    return float(statistics.median_low(values.dropna().unique()))
+
+
+def _physical(conditions: Conditions) -> dict[str, Any]:
+    # The dynamics matter only to a run that is stopped before equilibrium.
+    at_rest = ("damping", "duration_ns", "material.gyromagnetic_rad_s_T")
+    ignored = {*_NOT_PHYSICAL, *(() if conditions.load.duration_ns else at_rest)}
+    keys = flattened(conditions.describe())
+    if not conditions.method.has_length_scale:
+        ignored.remove("method")
+    return {k: rounded(v) for k, v in keys.items() if k not in ignored and not k.endswith(".name")}
+
+
+def _telling_apart(groups: pd.DataFrame) -> list[str]:
+    """Return as few of the first columns as are needed to tell the distinct rows apart."""
+    keys: list[str] = []
+    kinds = 1
+    for key in groups:
+        if (with_key := len(groups[[*keys, key]].drop_duplicates())) > kinds:
+            keys, kinds = [*keys, key], with_key
+    return keys
+
+
+def _mixture(snapshot: Snapshot, cause: str, values: pd.DataFrame) -> InputError:
+    advice = ", and then ".join(choices(key, column) for key, column in values.items())
+    return InputError(
+        f"{snapshot.path}: has labels that {cause}, which a model cannot tell apart; {advice}."
+    )

@@ -1,0 +1,1 @@
+"""The errors of a trained model, compared with those of simple baselines."""

@@ -1,0 +1,119 @@
+"""A trained model's errors and the baselines'. Only this step uses the labels of the test part."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyhpc.learn import runs
+from polyhpc.learn.data.splits import PARTS, Split, in_turn
+from polyhpc.learn.evaluation.baselines import baselines
+from polyhpc.learn.evaluation.scores import held_out_scores, scores
+from polyhpc.learn.models.base import Model
+from polyhpc.learn.models.inference import Predicted
+from polyhpc.learn.prediction.calibration import Calibration, doubling_spread, scaled_errors
+from polyhpc.learn.prediction.predictor import Predictor
+from polyhpc.learn.task import Task
+
+LARGE_VALIDATION = 100
+"""In structures."""
+
+
+def predictions(parts: Split, task: Task, found: Predicted) -> pd.DataFrame:
+    """Return a row for each point, with each target's label, `predicted` and `spread`.
+
+    `found` is in the order of `splits.in_turn`. The columns are named by `runs.column`.
+    """
+    each = [(sample, part) for part in PARTS for sample in parts[part] for _ in sample.labels]
+    columns: dict[str, Any] = {
+        "structure": [sample.name for sample, _ in each],
+        "draw": np.array([sample.draw for sample, _ in each], np.uint64),
+        "part": [part for _, part in each],
+        "texture": [sample.texture for sample, _ in each],
+        "grains": [sample.graph.grains for sample, _ in each],
+    }
+    points = np.vstack([sample.points for sample in in_turn(parts)])
+    labels = np.vstack([sample.labels for sample in in_turn(parts)])
+    columns |= zip(("field_kA_m", *task.inputs), points.T, strict=True)
+    for place, target in enumerate(task.targets):
+        columns[target] = labels[:, place]
+        columns[runs.column(target, "predicted")] = found.mean[:, place]
+        columns[runs.column(target, "spread")] = found.spread[:, place]
+    return pd.DataFrame(columns)
+
+
+def calibrate(
+    model: Model, target: str, own: pd.DataFrame, held_out: Sequence[pd.DataFrame]
+) -> Calibration:
+    """Fit the 90% intervals of one target.
+
+    Args:
+        model: The run's own model.
+        target: One of its targets.
+        own: That model's `predictions`.
+        held_out: The `predictions` of each calibration model on its own split.
+    """
+
+    def doubling(rows: pd.DataFrame) -> float:
+        return doubling_spread(rows.loc[rows["part"] == "train", "spread"], model.doubling_medians)
+
+    rows = pd.concat(
+        one.assign(error=scaled_errors(one, doubling(one))).query("part == 'test'")
+        for one in (runs.rows_of(table, target) for table in held_out)
+    )
+    # A structure gives one error at a field. Shuffled, that is at any of its other conditions.
+    rows = rows.sample(frac=1, random_state=0)
+    own = runs.rows_of(own, target)
+    errors = rows["error"] * _gain(own.assign(error=scaled_errors(own, doubling(own))), rows)
+    fitted = Calibration.fit(rows["draw"], rows["field_kA_m"], errors, doubling(own))
+    is_exact = target in model.task.zero_without_field(model.physics)
+    return fitted.exact_without_field() if is_exact else fitted
+
+
+def _gain(own: pd.DataFrame, held_out: pd.DataFrame) -> float:
+    """The run's own error over that of the calibration models, which had less data.
+
+    It is taken in validation, if that part is too large for the choice of an epoch to flatter it.
+    """
+    unseen = own[own["draw"].isin({*held_out["draw"]} - {*own["draw"][own["part"] == "train"]})]
+    unseen = unseen[unseen["part"] == "validation"]
+    if unseen["draw"].nunique() < LARGE_VALIDATION:
+        return 1.0
+    theirs = held_out["error"][held_out["draw"].isin(unseen["draw"])].mean()
+    return unseen["error"].mean() / theirs if theirs else 1.0
+
+
+def evaluate(
+    predictor: Predictor, parts: Split, table: pd.DataFrame
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Add intervals and baselines to the `predictions` in `table`. Return it, and the metrics."""
+    found = baselines(in_turn(parts), table["part"].to_numpy(str), predictor.model)
+    columns = dict(table[["structure", "part", "texture", "grains", "field_kA_m"]].items())
+    columns |= {key: table[key] for key in predictor.model.task.inputs}
+    reasons = []
+    for target, calibration in predictor.calibrations.items():
+        intervals = calibration.intervals(table["field_kA_m"], table[runs.column(target, "spread")])
+        reasons += intervals["no_interval"].dropna().tolist()[:1]
+        of_target = {
+            "predicted": table[runs.column(target, "predicted")],
+            "uncertainty": intervals["uncertainty"],
+            **{name: found[target, name] for name in runs.BASELINES if (target, name) in found},
+        }
+        columns[target] = table[target]
+        columns |= {runs.column(target, kind): values for kind, values in of_target.items()}
+    table = pd.DataFrame(columns)
+
+    rows = dict(list(table.groupby("part")))
+    each = held_out_scores(rows["test"])["targets"]
+    for target, of_test in each.items():
+        for part in ("validation", "train"):
+            its = runs.rows_of(rows[part], target)
+            of_test |= scores(its["predicted"], its["label"], part)
+    return table, next(iter(each.values())) | {
+        "targets": each,
+        "structures": {part: len(parts[part]) for part in PARTS},
+        "points": {part: len(rows[part]) for part in PARTS},
+        "calibration_structures": max(one.structures for one in predictor.calibrations.values()),
+        "no_interval": next(iter(reasons), None),
+    }

@@ -1,0 +1,90 @@
+"""Error measures, and the comparison of a model with the baselines."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from polyhpc.core.display import display
+from polyhpc.learn import runs
+from polyhpc.learn.task import LAMBDA_EFF, POLARISATION, STROKE
+
+# A model beats a baseline only if its error is lower by more than this fraction.
+TIE = 0.01
+MEASURES = {"test_mare": "MARE", "test_of_range": "of range"}
+
+
+def scores(predicted: ArrayLike, labels: ArrayLike, part: str) -> dict[str, float | None]:
+    """Return the mean absolute error, its two relative forms and R², under keys from `part`.
+
+    `mare` is Σ|error| / Σ|label|, as in the paper. `of_range` is the mean error over the largest
+    label less the smallest. A score whose denominator is zero is None.
+    """
+    labels = np.asarray(labels)
+    error = np.asarray(predicted) - labels
+    mae, size, variance = float(np.abs(error).mean()), np.abs(labels).mean(), labels.var()
+    return {
+        f"{part}_mare": float(mae / size) if size else None,
+        f"{part}_of_range": float(mae / np.ptp(labels)) if np.ptp(labels) else None,
+        f"{part}_mae": mae,
+        f"{part}_r2": float(1 - (error**2).mean() / variance) if variance else None,
+    }
+
+
+def coverage(rows: pd.DataFrame) -> float | None:
+    """Return the fraction of labels inside their intervals, or None if no row has an interval.
+
+    `rows` are from `runs.rows_of`. Those without an interval are ignored.
+    """
+    given = rows[rows["uncertainty"].notna()]
+    inside = (given["predicted"] - given["label"]).abs() <= given["uncertainty"]
+    return float(inside.mean()) if len(given) else None
+
+
+def held_out_scores(test: pd.DataFrame) -> dict[str, Any]:
+    """Return the scores in the `test` rows of a run's predictions.
+
+    Each target's are under `targets`, and the first target's stand at the top as well.
+    """
+    each = {name: _of_target(runs.rows_of(test, name), name) for name in runs.targets_in(test)}
+    return next(iter(each.values())) | {"targets": each}
+
+
+def by_target(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Return each target's scores in `metrics`. A run of an earlier format has only λeff's."""
+    return metrics.get("targets") or {LAMBDA_EFF: {"measure": "test_mare", **metrics}}
+
+
+def _of_target(rows: pd.DataFrame, target: str) -> dict[str, Any]:
+    labels, names = rows["label"], [name for name in runs.BASELINES if name in rows]
+    reaches_zero = target in (STROKE, POLARISATION) or labels.min() * labels.max() <= 0
+    found = {
+        "measure": "test_of_range" if reaches_zero else "test_mare",
+        **scores(rows["predicted"], labels, "test"),
+        "test_coverage_90": coverage(rows),
+        "baselines": {name: scores(rows[name], labels, "test") for name in names},
+    }
+    return found | {"no_better_than": unbeaten_baselines(found)}
+
+
+def unbeaten_baselines(metrics: Mapping[str, Any]) -> list[str]:
+    """Return the names of the baselines that the model does not beat, the best first."""
+    errors = {name: row["test_mae"] for name, row in metrics["baselines"].items()}
+    ranked = sorted(errors, key=errors.__getitem__)
+    return [name for name in ranked if metrics["test_mae"] >= (1 - TIE) * errors[name]]
+
+
+def baseline_warning(metrics: Mapping[str, Any]) -> str | None:
+    """Return a warning for the user if the model does not beat every baseline, or else None."""
+    each = {target: unbeaten_baselines(one) for target, one in by_target(metrics).items()}
+    names = list(dict.fromkeys(name.replace("_", " ") for one in each.values() for name in one))
+    if not names:
+        return None
+    baselines = f"{' and '.join(names)} baseline{'s' * (len(names) > 1)}"
+    targets = ", ".join(display(target).title for target, unbeaten in each.items() if unbeaten)
+    return (
+        f"The model is no better than the {baselines} on the test labels of {targets}. Train it on "
+        "more structures or for more epochs before relying on it."
+    )

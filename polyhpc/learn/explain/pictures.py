@@ -1,0 +1,56 @@
+"""The little that is kept of a structure so that its attributions can be drawn without a store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from polyhpc.core.limits import check_grid
+from polyhpc.errors import PolyhpcError
+from polyhpc.store.reader import Snapshot
+from polyhpc.structure.surface import Surface
+
+# A box in the report is about this many pixels wide, so more voxels would not show.
+MOST_VOXELS_ACROSS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A structure's orientations, and the visible faces of its box."""
+
+    euler: NDArray[np.float64]
+    """[grains, 3]: Bunge angles in radians."""
+    surface: Surface | None
+    """In nm. None if the structure has no voxels, or they could not be loaded."""
+
+    @classmethod
+    def of(cls, store: Snapshot, name: str, euler: NDArray[np.float64]) -> Self:
+        """Take the faces of the structure `name` from `store`. `euler` is kept as given."""
+        shape: Sequence[int] = store.structures.loc[name, ["nx", "ny", "nz"]].tolist()
+        try:
+            check_grid(shape, name)
+            structure = store.microstructure(name)
+        except PolyhpcError:
+            # An imported graph, or a box too large for this machine, still has its orientations.
+            return cls(euler, None)
+        surface = Surface.of(structure.grain_ids, structure.cell_edges_nm())
+        return cls(euler, surface.coarsened(MOST_VOXELS_ACROSS))
+
+    def write(self, group: h5py.Group) -> None:
+        """Write the arrays into an empty HDF5 group."""
+        group["euler"] = self.euler
+        if self.surface is not None:
+            group["cell_nm"] = self.surface.cell
+            for axis, face in zip("xyz", self.surface.faces, strict=True):
+                group.create_dataset(f"face_{axis}", data=face, compression="gzip", shuffle=True)
+
+    @classmethod
+    def read(cls, group: h5py.Group) -> Self:
+        """Read what `write` wrote."""
+        surface = None
+        if "cell_nm" in group:
+            surface = Surface(tuple(group[f"face_{a}"][:] for a in "xyz"), group["cell_nm"][:])
+        return cls(group["euler"][:], surface)

@@ -1,0 +1,1 @@
+"""The `grain` models of several conditions or targets. Start reading at `trunk.PooledModel`."""

@@ -1,0 +1,107 @@
+"""The `grain` model of the effective stiffness.
+
+It starts from the Hashin–Shtrikman estimate, in which each grain is a sphere in an isotropic
+medium. It adds a few tensors of second order in the grains' misfits, from their shapes and their
+contacts. The network gives only their coefficients, so the result turns with the sample.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from polyhpc.core.case import Conditions
+from polyhpc.core.quantities import QUANTITIES, STIFFNESS_COMPONENTS
+from polyhpc.learn.data.graphs import Graphs
+from polyhpc.learn.models.base import Estimate
+from polyhpc.learn.models.geometry import QUATERNION
+from polyhpc.learn.models.layers import MemberLinear
+from polyhpc.learn.models.pooled import mandel
+from polyhpc.learn.models.pooled.surroundings import Surroundings
+from polyhpc.learn.models.pooled.trunk import PooledModel
+from polyhpc.learn.settings import Architecture
+from polyhpc.learn.task import Task
+
+_TERMS = 10
+_ROWS, _COLUMNS = ([int(part[place]) - 1 for part in STIFFNESS_COMPONENTS] for place in (0, 1))
+
+
+class StiffnessModel(PooledModel):
+    """Stiffnesses are in `mandel`'s form, and over twice the medium's shear modulus."""
+
+    def __init__(
+        self, architecture: Architecture, physics: Conditions, contact_areas: bool, task: Task
+    ) -> None:
+        # The first feature of a point is a constant, as there may be no other.
+        features = 3 * _TERMS + Surroundings.feature_count(physics), 1 + len(task.inputs)
+        super().__init__(architecture, physics, contact_areas, task, features)
+        wide = architecture.widths[1]
+        self.readout = MemberLinear(architecture.members, 2 * wide, _TERMS, gain=0.01)
+        self._moduli_gpa = physics.materials.moduli_gpa()
+        bulk, diagonal, shear = max(self._moduli_gpa, key=lambda moduli: moduli.shear)
+        self._unit_gpa = diagonal**0.4 * shear**0.6
+        # Hill's constraint of the medium on a sphere, for a shear.
+        self._constraint = (3 * bulk + 4 * self._unit_gpa) / (2 * bulk + 6 * self._unit_gpa)
+        columns = QUANTITIES["stiffness_gpa"].column_names
+        self._chosen = [columns.index(name) for name in task.targets]
+
+    def grain_features(self, graphs: Graphs) -> tuple[Tensor, Tensor]:
+        # Some invariants hardly vary, and standardising them would magnify float32's rounding.
+        doubled = {
+            name: getattr(graphs, name).double() for name in ("x", "grain_attr", "edge_attr")
+        }
+        graphs = replace(graphs, **doubled)
+        around = Surroundings(graphs)
+        terms = self._terms(graphs.x[:, QUATERNION], around)
+        invariants = [
+            terms[..., :3, :3].sum(dim=(-2, -1)),
+            terms.diagonal(dim1=-2, dim2=-1).sum(dim=-1),
+            (terms - around.of_box(terms)).square().sum(dim=(-2, -1)),
+        ]
+        no_direction = terms.new_zeros(3)
+        engineering = terms / mandel.outer(terms.new_tensor(mandel.SCALES))
+        values_gpa = self._unit_gpa * engineering[..., _ROWS, _COLUMNS][..., self._chosen]
+        features = torch.cat([*invariants, around.features(no_direction)], dim=1)
+        return features.float(), values_gpa.flatten(1).float()
+
+    def point_features(self, field_kA_m: Tensor, conditions: Tensor) -> Tensor:
+        return torch.cat([field_kA_m[..., None] * 0, self.input_scale(conditions)], dim=-1)
+
+    def forward(self, described: Graphs) -> Estimate:
+        """Predict the components of the stiffness, in GPa and for engineering shears."""
+        box = self.pool(described)
+        points = self.point_features(described.field_kA_m, described.conditions)
+        coefficients = self.readout(self.last_layer(box, points[None]))
+        terms = box.mean.rows(described.grain_attr[:, 1:]).unflatten(1, (_TERMS, -1))
+        return Estimate(terms[:, :1] + coefficients @ terms, spread=self.spread(box, described))
+
+    def _terms(self, quaternions: Tensor, around: Surroundings) -> Tensor:
+        """[grains, terms, 6, 6]. The volume mean of the first is the estimate to be corrected."""
+        one = torch.eye(6).to(quaternions)
+        pressure = mandel.outer(one.new_tensor(mandel.IDENTITY)) / 3
+        normal = torch.diag(one.new_tensor(mandel.IDENTITY))
+        modes = torch.stack([pressure, normal - pressure, one - normal])
+        moduli = around.kinds @ one.new_tensor(self._moduli_gpa) / self._unit_gpa
+        turn = mandel.rotations(quaternions)[1]
+        own = turn @ torch.tensordot(moduli, modes, dims=1) @ turn.mT
+
+        constraint = 2 * pressure + self._constraint * (one - pressure)
+        yielding = torch.linalg.inv(own + constraint)
+        # A box without volume, as in the `size` baseline, must have an inverse too.
+        constrained = torch.linalg.inv(around.of_box(yielding - one) + one)
+        strain = yielding @ constrained
+        misfit = (own - constrained + constraint) @ strain
+
+        # Green's operator of a flat contact is a sum of these two.
+        greens = [mandel.product_with(around.facing), mandel.outer(around.facing)]
+        theirs = around.sent(misfit)
+        responses = [
+            pressure @ misfit,
+            misfit,
+            *(around.received(green) @ misfit for green in greens),
+            *(around.received(green @ theirs) for green in greens),
+        ]
+        isotropic = [pressure.expand_as(own), (one - pressure).expand_as(own)]
+        second_order = [misfit.mT @ response for response in responses]
+        terms = torch.stack([own @ strain, own - own @ strain, *isotropic, *second_order], dim=1)
+        return (terms + terms.mT) / 2

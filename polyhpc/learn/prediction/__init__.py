@@ -1,0 +1,1 @@
+"""Predicting with a trained model: λeff, its 90% interval, and flags for unfamiliar cases."""

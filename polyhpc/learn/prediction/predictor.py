@@ -1,0 +1,162 @@
+"""A trained model with its intervals and trained range, and how it is saved and loaded."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from polyhpc import __version__
+from polyhpc.core.case import Conditions, summary_of
+from polyhpc.core.files import published
+from polyhpc.core.quantities import SLOPES
+from polyhpc.core.settings import plain_key
+from polyhpc.errors import InputError
+from polyhpc.learn import runs
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.models.base import Model
+from polyhpc.learn.models.choice import new_model
+from polyhpc.learn.models.inference import estimates
+from polyhpc.learn.prediction.calibration import Calibration
+from polyhpc.learn.prediction.model_file import read_model
+from polyhpc.learn.prediction.trained_range import TrainedRange
+from polyhpc.learn.settings import Architecture
+from polyhpc.learn.task import FLUX_DENSITY, POLARISATION, PRELOAD, STRAIN, Task
+from polyhpc.solver.physics.observables import flux_density_T
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that a prediction needs. Its files hold only numbers and text, never code."""
+
+    model: Model
+    calibrations: dict[str, Calibration]
+    """For each target that had labels. A fine-tuned model does not give its parent's others."""
+    trained_range: TrainedRange
+    physics: dict[str, Any]
+    """The solver's settings and revision for the labels learned last, or those labels' source."""
+    known_structures: frozenset[int]
+    """The `orientation_hash` of each structure that this model or its parent learned from."""
+    shipped_as: str | None = None
+
+    @classmethod
+    def load(cls, run: str | Path) -> Self:
+        """Load onto the CPU from a run's folder, or from the name of a shipped model."""
+        folder = runs.find_run(run)
+        path = folder / runs.MODEL
+        saved = read_model(folder)
+        try:
+            architecture = Architecture.parse(saved["architecture"], path)
+            physics = Conditions.parse(saved["solver"], str(path))
+            task = Task.from_json(saved["task"])
+            model = new_model(
+                architecture, physics, saved["contact_areas"], task, saved["fingerprint"]
+            )
+            extras = (
+                {name: Calibration(**one) for name, one in saved["calibrations"].items()},
+                TrainedRange.from_json(saved["trained_range"]),
+                saved["physics"],
+                frozenset(int(text, 16) for text in saved["known_structures"]),
+                folder.name if folder.parent == runs.SHIPPED else None,
+            )
+        except (KeyError, TypeError) as error:
+            raise runs.damaged(path, error) from None
+        try:
+            model.load_state_dict(load_file(folder / runs.WEIGHTS))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise runs.damaged(folder / runs.WEIGHTS, error) from None
+        return cls(model.requires_grad_(False).eval(), *extras)
+
+    def save(self, folder: Path) -> None:
+        """Write the weights and model.json into `folder`."""
+        with published(folder / runs.WEIGHTS) as draft:
+            draft.write_bytes(save(self.model.state_dict()))
+        solver = self.model.physics.describe()
+        del solver["fields_kA_m"], solver["field_order"]
+        described = {
+            "polyhpc": __version__,
+            "architecture": self.model.architecture.model_dump(),
+            "contact_areas": self.model.contact_areas,
+            "fingerprint": self.model.fingerprint_waves,
+            "task": asdict(self.model.task),
+            "physics": self.physics,
+            "solver": solver,
+            "calibrations": {name: asdict(one) for name, one in self.calibrations.items()},
+            "trained_range": asdict(self.trained_range),
+            "known_structures": [f"{known:016x}" for known in sorted(self.known_structures)],
+        }
+        runs.write_json(folder / runs.MODEL, described, indent=None)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the method, material, boundary and preload of the labels that it learned last."""
+        summary = summary_of(self.physics)
+        if "source" not in self.physics:
+            summary["material"] = self.model.physics.summary()["material"]
+        return summary
+
+    @property
+    def quantities(self) -> list[str]:
+        """The names of all that it predicts: its targets, and then what follows from them."""
+        learned = list(self.calibrations)
+        slopes = self.model.task.slopes(self.model.physics)
+        has_slopes = {POLARISATION, STRAIN} <= {*learned}
+        return [*learned, *[FLUX_DENSITY] * (POLARISATION in learned), *slopes * has_slopes]
+
+    def quantity(self, name: str | None) -> str:
+        """Return the one of `quantities` that a user means by `name`, or by default the first."""
+        by_key = {plain_key(one): one for one in self.quantities}
+        if name is not None and plain_key(name) not in by_key:
+            raise InputError(
+                f"the model does not predict {name}; it gives {', '.join(self.quantities)}."
+            )
+        return self.quantities[0] if name is None else by_key[plain_key(name)]
+
+    def require_preloads(self, preloads_mpa: Collection[float]) -> None:
+        """Refuse any preload but its own, unless the model takes the preload as an input."""
+        own_mpa = self.model.physics.load.stress_mpa
+        if PRELOAD not in self.model.task.inputs and {*preloads_mpa} != {own_mpa}:
+            raise InputError(
+                f"stress_mpa: this model knows one preload, {own_mpa:g} MPa; give a model that was "
+                "trained on several, such as terfenol-d-bulk."
+            )
+
+    def predict(self, samples: Sequence[Sample]) -> pd.DataFrame:
+        """Return a row for each point of each sample, with the mean of the ensemble.
+
+        Each of `quantities` is followed by its `runs.column` of `uncertainty`, the half-width of
+        its 90% interval. Where a target's is NaN, `no_interval` gives the reason. Slopes have no
+        labels, and so no interval; impossible ones are NaN. `outside` lists the ways in which the
+        case is unlike the training data. The intervals are valid only where that list is empty.
+        """
+        task, found = self.model.task, estimates(self.model, samples)
+        points = np.vstack([sample.points for sample in samples])
+        values = dict(zip(self.model.outputs, found.mean.T, strict=True))
+        half_widths, reasons = {}, pd.Series([None] * len(points), dtype=object)
+        for name, calibration in self.calibrations.items():
+            spread = found.spread[:, task.targets.index(name)]
+            intervals = calibration.intervals(points[:, 0], spread)
+            half_widths[name] = intervals["uncertainty"]
+            reasons = reasons.where(reasons.notna(), intervals["no_interval"])
+        if "k33" in values:
+            # A true energy is convex. Where the learned one is not, its slopes mean nothing.
+            is_convex = (
+                (values["k33"] < 1) & (values["youngs_gpa"] > 0) & (values["permeability"] >= 1)
+            )
+            values |= {name: np.where(is_convex, values[name], np.nan) for name in SLOPES}
+        if POLARISATION in half_widths:
+            values[FLUX_DENSITY] = flux_density_T(points[:, 0], values[POLARISATION])
+            half_widths[FLUX_DENSITY] = half_widths[POLARISATION]
+
+        columns: dict[str, Any] = {
+            "structure": [sample.name for sample in samples for _ in sample.fields_kA_m],
+            **dict(zip(("field_kA_m", *task.inputs), points.T, strict=True)),
+        }
+        for name in self.quantities:
+            columns[name] = values[name]
+            columns[runs.column(name, "uncertainty")] = half_widths.get(name, np.nan)
+        outside = [row for sample in samples for row in self.trained_range.outside(sample)]
+        return pd.DataFrame(columns | {"outside": outside, "no_interval": reasons})

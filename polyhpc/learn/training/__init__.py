@@ -1,0 +1,1 @@
+"""Training a model, with checkpoints. Start reading at `train.train`."""

@@ -1,0 +1,156 @@
+"""The training loop. All ranks draw the same batches, and each computes its share of a batch."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from polyhpc.errors import PolyhpcError
+from polyhpc.learn.data.graphs import Graphs
+from polyhpc.learn.models.base import Model, known_error
+from polyhpc.learn.process_group import ProcessGroup
+from polyhpc.learn.settings import TrainSettings
+from polyhpc.learn.training.checkpoint import FitState
+
+WARM_UP = 0.05
+"""The fraction of the training over which the learning rate rises from zero."""
+
+
+def fit(
+    model: Model,
+    items: Sequence[Graphs],
+    validation: Sequence[Graphs],
+    settings: TrainSettings,
+    state: FitState,
+    ranks: ProcessGroup,
+) -> Iterator[dict[str, float]]:
+    """Train `model` from the epoch that `state` has reached to the last one.
+
+    At the end, the leading rank's model has the weights to keep.
+
+    Args:
+        model: The model, which is changed in place.
+        items: The described training data, from `Descriptions.items`.
+        validation: The described validation data, in batches.
+        settings: The number of epochs and the optimiser's settings.
+        state: Where to resume. The leading rank updates it after every epoch.
+        ranks: The processes that share each batch.
+
+    Yields:
+        Each epoch's row of the history, on the leading rank only.
+    """
+    optimiser = torch.optim.AdamW(
+        model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    if state.history:
+        state.restore(model, optimiser)
+    epochs = _Epochs(model, optimiser, items, settings, ranks)
+    for epoch in range(len(state.history), settings.epochs):
+        started = time.monotonic()
+        loss, train_mare = epochs.run(epoch)
+        if not math.isfinite(loss):
+            raise PolyhpcError(f"training diverged in epoch {epoch + 1}; lower learning_rate.")
+        if not ranks.leads:
+            continue
+        mare = _validation_mare(model, validation)
+        if model.anneals and all(mare <= row["validation_mare"] for row in state.history):
+            state.best_weights = {name: w.clone() for name, w in model.state_dict().items()}
+        state.history.append(
+            {
+                "epoch": epoch + 1,
+                "train_loss": loss,
+                "train_mare": train_mare,
+                "validation_mare": mare,
+                "seconds": time.monotonic() - started,
+            }
+        )
+        state.take(model, optimiser)
+        yield state.history[-1]
+    # A finished model does not need its optimiser's state in later checkpoints.
+    state.optimiser = {}
+    if state.best_weights:
+        model.load_state_dict(state.best_weights)
+
+
+class _Epochs:
+    """Runs single epochs of a training.
+
+    Shuffling depends only on the seed and the epoch, so a checkpoint needs no random state.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        optimiser: torch.optim.Optimizer,
+        items: Sequence[Graphs],
+        settings: TrainSettings,
+        ranks: ProcessGroup,
+    ) -> None:
+        self.model, self.optimiser, self.items = model, optimiser, items
+        self.settings, self.ranks = settings, ranks
+        # The buffers never change. Broadcasting them would make every forward pass wait for all
+        # ranks.
+        self.network = (
+            DistributedDataParallel(model, broadcast_buffers=False) if ranks.launched else model
+        )
+        labels = torch.cat([item.label for item in items])
+        self.points = labels.isfinite().any(dim=2).sum(dim=1).numpy(force=True)
+        self.label_sizes = _sizes(labels)
+
+    def run(self, epoch: int) -> tuple[float, float]:
+        """Train for one epoch. Return the mean loss and the MARE, accumulated over its batches."""
+        settings, ranks = self.settings, self.ranks
+        order = np.random.default_rng([settings.seed, epoch]).permutation(len(self.items))
+        batches = np.split(order, range(settings.batch_size, len(order), settings.batch_size))
+        self.model.train()
+        totals = torch.zeros(1 + len(self.label_sizes), device=ranks.device)
+        for step, batch in enumerate(batches):
+            if self.model.anneals:
+                done = (epoch + (step + 0.5) / len(batches)) / settings.epochs
+                rate = min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+                self.optimiser.param_groups[0]["lr"] = settings.learning_rate * rate
+            graphs = self._share_of(batch)
+            estimate = self.network(graphs)
+            loss = self.model.loss(estimate, graphs)
+            self.optimiser.zero_grad()
+            # DDP averages over the ranks. This factor gives the mean over the whole batch's labels.
+            (loss * (ranks.size / max(self.points[batch].sum(), 1))).backward()
+            self.optimiser.step()
+            totals += torch.cat([loss.detach()[None], _errors(estimate.total.detach(), graphs)])
+        totals = ranks.sum(totals).double()
+        return float(totals[0]) / int(self.points.sum()), _mare(totals[1:], self.label_sizes)
+
+    def _share_of(self, batch: np.ndarray) -> Graphs:
+        share = batch[self.ranks.rank :: self.ranks.size]
+        if len(share):
+            return Graphs.join([self.items[index] for index in share])
+        # Every rank must take the step, or the others would hang. Without labels, it adds no
+        # gradient.
+        idle = self.items[batch[0]]
+        return replace(idle, label=idle.label * math.nan, grain_label=idle.grain_label * math.nan)
+
+
+@torch.no_grad()
+def _validation_mare(model: Model, batches: Sequence[Graphs]) -> float:
+    model.eval()
+    errors = torch.stack([_errors(model(graphs).total, graphs) for graphs in batches])
+    return _mare(errors.double().sum(dim=0), _sizes(torch.cat([one.label for one in batches])))
+
+
+def _errors(members: Tensor, graphs: Graphs) -> Tensor:
+    """[targets]: the sum of the absolute errors."""
+    return known_error(members.mean(dim=0), graphs.label).abs().sum(dim=(0, 1))
+
+
+def _sizes(labels: Tensor) -> Tensor:
+    return labels.abs().nansum(dim=(0, 1)).double()
+
+
+def _mare(errors: Tensor, sizes: Tensor) -> float:
+    """The mean over the targets, leaving out any that are zero throughout."""
+    return float((errors / sizes)[sizes > 0].mean() if sizes.any() else errors.sum())

@@ -1,0 +1,81 @@
+"""What a run is about, in words: its material, its physics and its data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from polyhpc.core.case import Conditions
+from polyhpc.core.settings import flattened
+from polyhpc.learn.prediction.measures import MANY_GRAINS
+from polyhpc.learn.task import PRELOAD
+from polyhpc.store.conditions import direction_text
+
+_METHODS = {
+    "relax": "relax: micromagnetic equilibrium, with resolved domain walls",
+    "llg": "llg: micromagnetic dynamics, with resolved domain walls",
+    "domains": "domains: a mixture of domains in each voxel, for grains of micrometres and more; "
+    "no hysteresis",
+    "stiffness": "stiffness: linear elasticity",
+}
+
+
+def facts(metrics: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, str]:
+    """Return a phrase for each heading, from a run's metrics.json and model.json."""
+    physics, source = Conditions.parse(saved["solver"]), saved["physics"].get("source")
+    if source:
+        found = {"Material": "Not stated by the labels", "Labels": f"Imported: {source}"}
+    else:
+        method = _METHODS[physics.numerics.method]
+        found = {"Material": physics.summary()["material"], "Labels": f"Simulated by {method}"}
+    if physics.method.is_magnetic:
+        found |= _load(saved, physics, source)
+    parts = (
+        f"{part}: {metrics['points'][part]:,} labels of {count:,} structures"
+        for part, count in metrics["structures"].items()
+    )
+    return found | {
+        "Structures": _grains(saved["trained_range"]["limits"]),
+        "Data": "; ".join(parts),
+        "Store": metrics["store"],
+    }
+
+
+def constants(saved: Mapping[str, Any]) -> dict[str, str]:
+    """Return the material's constants by their keys. A swept one has its range."""
+    if "source" in saved["physics"]:
+        return {}
+    inputs = _inputs(saved)
+    return {
+        key: _span(inputs.get(f"material.{key}", [value]), ".12g")
+        for key, value in flattened(saved["solver"]["material"]).items()
+        if not key.endswith("name")
+    }
+
+
+def _load(saved: Mapping[str, Any], physics: Conditions, source: str | None) -> dict[str, str]:
+    fields = f"{_span(saved['trained_range']['fields_kA_m'])} kA/m"
+    if source not in (None, "measured"):
+        return {"Field": fields}
+    direction = direction_text(physics.load.field_direction).replace("[1, 0, 0]", "x")
+    preloads = _span(_inputs(saved).get(PRELOAD, [physics.load.stress_mpa]))
+    is_free = source or physics.load.boundary == "free"
+    return {
+        "Field": f"{fields} along {direction}",
+        "Boundary": f"Free, with a preload of {preloads} MPa along x" if is_free else "Clamped",
+    }
+
+
+def _grains(limits: Mapping[str, Sequence[float]]) -> str:
+    if "grain_size_nm" in limits:
+        return f"{_span(limits['grains'])} grains of {_span(limits['grain_size_nm'])} nm"
+    more = " or more" if limits["grains"][1] == MANY_GRAINS else ""
+    return f"{_span(limits['grains'])}{more} grains; their size does not matter"
+
+
+def _inputs(saved: Mapping[str, Any]) -> Mapping[str, Sequence[float]]:
+    return saved["trained_range"].get("inputs", {})
+
+
+def _span(values: Sequence[float], style: str = ".4g") -> str:
+    return " to ".join(
+        dict.fromkeys(format(end + 0.0, style) for end in (min(values), max(values)))
+    )

@@ -1,0 +1,66 @@
+"""The field and the stress that a magnetisation and an eigenstrain cause, on one CPU process."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyhpc.solver.backends import loops
+from polyhpc.solver.backends.convolution import Convolution, Stage
+from polyhpc.solver.backends.ranks import Array, Ranks
+from polyhpc.solver.physics import wave
+from polyhpc.solver.physics.constants import Constants
+
+
+class Response:
+    """It works a piece of the slab at a time. A piece's rows are a vector and then a deviator.
+
+    Where the eigenstrain changes a voxel's volume, a ninth row has the mean normal components.
+    """
+
+    def __init__(
+        self, axes: Sequence[Array], c: Constants, dtype: np.dtype, ranks: Ranks, rows: int = 8
+    ) -> None:
+        """`axes` are the rows of `wave.AxisEntry` for x, y and z, in FFT order."""
+        nx, ny, nz = (table.shape[1] for table in axes)
+        self._convolution = Convolution((nx, ny, nz), rows, dtype, ranks)
+        self._has_pressure = rows == 9
+        self._axes = self._convolution.padded(axes)
+        self._constants = Constants(*np.array(c, dtype))
+        self.piece_voxels = self._convolution.piece_voxels
+
+    def __call__(self, fill: Stage, drain: Stage) -> None:
+        """`fill` writes m and the eigenstrain to a piece. `drain` reads field and stress."""
+        self._convolution(fill, self._respond, drain)
+
+    def full_stress(self, fill: Stage, voxels: int) -> Array:
+        """[xx yy zz yz xz xy, this rank's voxels]: the stress with its pressure and the preload."""
+        c, count, modes = self._constants, self.piece_voxels, self._convolution.modes
+        stress = np.zeros((6, voxels), modes.dtype)
+        xs, ys, zs = self._axes
+
+        def with_pressure(block: Array, first: int) -> None:
+            """It goes in the first row, since the field is not wanted."""
+            at = wave.mode(
+                tuple(xs[:, :, None, None]),
+                tuple(ys[:, first : first + modes.shape[1], None]),
+                tuple(zs),
+            )
+            _, dilation = wave.compatible_strain(
+                tuple(modes[:, :, 3:].transpose(2, 0, 1, 3)), at, c
+            )
+            self._respond(block, first)
+            modes[:, :, 0] = c.bulk * dilation
+
+        def keep(piece: Array, first: int) -> None:
+            xx, yy, *shears = piece[3:8, :count]
+            mean = piece[8 if self._has_pressure else 0, :count]
+            normal = mean + xx + c.preload, mean + yy, mean - xx - yy
+            stress[:, first : first + count] = (*normal, *shears)
+
+        self._convolution(fill, self._respond if self._has_pressure else with_pressure, keep)
+        return stress
+
+    def _respond(self, block: Array, first: int) -> None:
+        waves = self._convolution.modes.shape[1]
+        loop = loops.respond_with_pressure if self._has_pressure else loops.respond
+        loop(block, waves, first, *self._axes, self._constants)

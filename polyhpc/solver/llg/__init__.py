@@ -1,1 +1,0 @@
-"""Method `llg`: the Landau–Lifshitz–Gilbert equation, stepped by PETSc."""

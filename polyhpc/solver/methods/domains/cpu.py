@@ -1,0 +1,108 @@
+"""The domain model's back end on one CPU process, which holds a slab of the box."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polyhpc.core.case import Case
+from polyhpc.solver.backends import lanes
+from polyhpc.solver.backends.blocks import Blocks, draining, filling
+from polyhpc.solver.backends.ranks import Array, Ranks
+from polyhpc.solver.backends.response import Response
+from polyhpc.solver.backends.voxel_fields import VoxelFields
+from polyhpc.solver.methods.domains import kernels
+from polyhpc.solver.methods.domains.problem import DomainProblem
+from polyhpc.solver.physics import sphere
+from polyhpc.solver.physics.constants import energy_unit_J_m3
+from polyhpc.solver.physics.mixture import Mixture, Mixtures
+
+
+class CpuBackend:
+    """See `interface.Backend`. Its fields are those of `Blocks`."""
+
+    slots = 1
+
+    def __init__(self, case: Case | None, ranks: Ranks) -> None:
+        self._blocks = blocks = Blocks(case, ranks)
+        self.problem = problem = DomainProblem(blocks.outline)
+        self.orientation, self.zeros = blocks.orientation, blocks.zeros
+        self._response = Response(
+            problem.axes, problem.constants, np.dtype(np.float32), ranks, problem.rows
+        )
+        places = [[place] for place in range(len(problem.mixtures()))]
+        self._places = blocks.by_material(places)
+        self._by_material = functools.lru_cache(maxsize=1)(blocks.by_material)
+
+    def clear(self, field: Array) -> None:
+        field["lanes"] = 0
+
+    def run(
+        self,
+        formula: Callable[..., Any],
+        c: Mixtures,
+        numbers: Sequence[ArrayLike],
+        inputs: tuple[Array, ...],
+        outputs: tuple[Array, ...],
+    ) -> NDArray[np.float64]:
+        constants = c[0] if len(c) == 1 else lanes.named(self._by_material(c), Mixture)
+        scalars = tuple(np.hstack(numbers).tolist())
+        return self._blocks.run(formula, constants, scalars, inputs, outputs)[:, None]
+
+    def respond(self, sources: Array, out: Array) -> None:
+        count = self._response.piece_voxels
+        self._response(filling(sources, count), draining(out, count))
+
+    def sum_directions(self, c: Mixtures, drive: Array, moments: Array) -> NDArray[np.bool_]:
+        largest = max(one.curvature for one in c) + kernels.largest_curvature(drive)
+        # Rounded up, so that the tables are seldom made anew.
+        levels = min(sphere.level_for(largest) // 3 * 3 + 3, sphere.LEVELS)
+        for place, one in enumerate(c):
+            if one.sharpness:
+                tables = _tables(levels, one.k1, one.k2)
+                kernels.sum_directions(drive, self._places, place, one.curvature, *tables, moments)
+        return self._blocks.ranks.max(np.array([largest])) <= sphere.MOST_CURVATURE
+
+    def grain_means(self, field: Array, row: int, slot: int) -> NDArray[np.float64]:
+        return self._blocks.grain_means(field, row)
+
+    def voxel_fields(self, state: Array, sources: Array) -> VoxelFields:
+        """From the fields of those names in `Newton`."""
+        problem, blocks = self.problem, self._blocks
+        unit_mpa = energy_unit_J_m3(problem.material) / 1e6
+
+        def m() -> Array:
+            saturations = [[one.saturation or 1] for one in problem.mixtures()]
+            own = blocks.grid(blocks.by_material(saturations), slice(1))
+            return blocks.grid(state, slice(3)) / own
+
+        def stress_mpa() -> Array:
+            fill = filling(sources, self._response.piece_voxels)
+            stress = self._response.full_stress(fill, blocks.voxels)
+            return unit_mpa * stress.reshape(-1, *blocks.grain_ids.shape)
+
+        return VoxelFields(
+            problem.shape,
+            problem.cell_nm,
+            blocks.ranks,
+            blocks.grain_ids,
+            m=m,
+            eigenstrain_xx=lambda: blocks.grid(state, slice(3, 4))[0],
+            stress_mpa=stress_mpa,
+        )
+
+
+@functools.lru_cache(maxsize=32)
+def _tables(levels: int, k1: float, k2: float) -> tuple[kernels.Directions, kernels.Scratch]:
+    each = [sphere.level(number, k1, k2) for number in range(levels)]
+    directions = kernels.Directions(
+        np.array([sphere.curvature_served(number) for number in range(levels)]),
+        np.array([level.radius for level in each]),
+        np.cumsum([0, *(level.points.shape[1] for level in each)]),
+        np.cumsum([0, *(level.centres.shape[1] // lanes.WIDTH for level in each)]),
+        lanes.as_blocked(np.hstack([level.points.reshape(4, -1) for level in each])),
+        lanes.as_blocked(np.hstack([level.centres for level in each])),
+    )
+    return directions, kernels.Scratch.for_patches(each[-1].centres.shape[1])

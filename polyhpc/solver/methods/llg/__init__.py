@@ -1,0 +1,39 @@
+"""Method `llg`: the Landau–Lifshitz–Gilbert equation, integrated in time by PETSc.
+
+`methods.interface` describes these functions.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from polyhpc.core.case import Case, Outline
+from polyhpc.solver.backends.ranks import Ranks
+from polyhpc.solver.methods.interface import Step
+from polyhpc.solver.methods.llg.options import LlgOptions, require_petsc
+from polyhpc.solver.physics.problem import Problem
+
+OPTIONS: tuple[str, ...] = tuple(LlgOptions.model_fields)
+# PETSc's vectors, which are float64, and some scratch; benchmarks/llg_cost.py measures it.
+_STEPPER_BYTES_PER_VOXEL = 17 * 3 * 8
+
+
+def solve_bytes(outline: Outline) -> int:
+    require_petsc()
+    return Problem(outline).slab_bytes(states=4) + _STEPPER_BYTES_PER_VOXEL * outline.voxels
+
+
+def steps(case: Case | None, ranks: Ranks, **options: Any) -> Iterator[Step]:
+    """`options` are the keys of `LlgOptions`. This starts MPI, even on one rank."""
+    chosen = LlgOptions.parse(options)
+    ranks.from_root(chosen.require_writable)
+
+    from polyhpc.solver.backends.slab import Slab
+    from polyhpc.solver.methods.llg.checkpoint import Checkpoint, grains_hash
+    from polyhpc.solver.methods.llg.run import Run
+
+    slab, checkpoint = Slab.of(case, ranks), None
+    if chosen.checkpoint:
+        structure = ranks.from_root(lambda: case and grains_hash(case.structure))
+        checkpoint = Checkpoint(chosen.checkpoint, slab, structure)
+    for result, state in Run(slab, chosen, checkpoint).results():
+        yield result, None if state is None else slab.voxel_fields(state)

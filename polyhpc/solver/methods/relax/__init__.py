@@ -1,0 +1,41 @@
+"""Method `relax`: a slow descent of the field, with the energy minimised at each step.
+
+`methods.interface` describes these functions.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from polyhpc.core.case import Case, Outline
+from polyhpc.core.quantities import Result
+from polyhpc.solver.backends.ranks import Ranks
+from polyhpc.solver.methods.interface import Step
+from polyhpc.solver.methods.relax.minimiser import POINTS
+from polyhpc.solver.methods.relax.relaxation import Relaxation
+from polyhpc.solver.physics.problem import Problem
+
+OPTIONS: tuple[str, ...] = ()
+
+
+def solve_bytes(outline: Outline) -> int:
+    return Problem(outline).slab_bytes(states=2 * POINTS + 3)
+
+
+def steps(case: Case | None, ranks: Ranks, **options: Any) -> Iterator[Step]:
+    from polyhpc.solver.backends.cpu import CpuBackend
+    from polyhpc.solver.backends.slab import Slab
+
+    slab = Slab.of(case, ranks)
+    backend = CpuBackend(slab)
+    relaxation = Relaxation(backend)
+    relaxation.begin(0)
+    while relaxation.running:
+        for _, results in relaxation.advance():
+            yield results[-1], slab.voxel_fields(backend.state)
+
+
+def solve_on_gpu(cases: Iterable[Case]) -> Iterator[tuple[int, list[Result]]]:
+    from polyhpc.solver.backends.torch_tools import cuda_device
+    from polyhpc.solver.methods.relax.batches import solve_in_batches
+
+    return solve_in_batches(cases, cuda_device())

@@ -1,0 +1,1 @@
+"""The formulas, written once for every back end."""

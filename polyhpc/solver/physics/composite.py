@@ -1,0 +1,58 @@
+"""What follows from how a case's materials and pores fill its box."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyhpc.core.case import Case
+from polyhpc.core.material import Material
+from polyhpc.core.quantities import TENSOR_COMPONENTS, Result
+from polyhpc.errors import InputError
+from polyhpc.structure.connectivity import spanned_axes
+
+
+@dataclass(frozen=True)
+class Composite:
+    saturation: float
+    """The box's mean Ms, over that of `Materials.magnet`."""
+    loose_axes: str
+    """Those along which pores part the solid, such as "y" for a stack of plates."""
+
+    @classmethod
+    def of(cls, case: Case) -> "Composite":
+        """Refuses a solid that cannot carry the preload, or be measured along the field."""
+        loaded = {0, *np.flatnonzero(case.load.field_direction).tolist()}
+        carried = carried_axes(case, loaded)
+        each = case.materials.by_phase.values()
+        saturations = [one.saturation_A_m if isinstance(one, Material) else 0 for one in each]
+        mean = np.average(np.take(saturations, case.grain_materials()), 0, case.structure.voxels())
+        loose = "".join(name for axis, name in enumerate("xyz") if axis not in carried)
+        return cls(float(mean) / case.materials.magnet.saturation_A_m, loose)
+
+    def described(self, result: Result) -> Result:
+        """With `mean_m` over the box's own saturation, and no strain across a gap."""
+        named = zip(TENSOR_COMPONENTS, result.mean_strain, strict=True)
+        changes = {
+            "mean_m": tuple(m / (self.saturation or 1) for m in result.mean_m),
+            "mean_strain": tuple(None if {*n} & {*self.loose_axes} else e for n, e in named),
+        }
+        return replace(result, values={**result.values, **changes})
+
+
+def carried_axes(case: Case, needed: Collection[int]) -> set[int]:
+    """The axes along which the solid carries a load. It is refused if one `needed` is not."""
+    is_solid = np.array([one.bulk > 0 for one in case.materials.moduli_gpa()])
+    if is_solid.all():
+        return {0, 1, 2}
+    solid = is_solid[case.grain_materials()][case.structure.grain_ids]
+    spans = spanned_axes(solid)
+    carried = max(spans, key=lambda axes: (len(axes & {*needed}), len(axes)), default=set())
+    if missing := sorted({*needed} - carried):
+        raise InputError(
+            f"{case.structure.name}: its solid carries no load along "
+            f"{' or '.join('xyz'[axis] for axis in missing)}, because pores "
+            f"({1 - solid.mean():.0%} of the box) part it; give them a material such as a resin, "
+            "or take a region that holds together."
+        )
+    return carried

@@ -1,0 +1,1 @@
+"""Jobs that join the other parts: campaigns, studies and the demo."""

@@ -1,0 +1,179 @@
+"""Which of a campaign's cases the store lacks, and whether they can be solved here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from polyhpc.core.case import Outline
+from polyhpc.core.limits import available_bytes
+from polyhpc.core.progress import note
+from polyhpc.errors import InputError
+from polyhpc.execution.cluster import ClusterSettings, usable_cores
+from polyhpc.execution.supervisor import mpi_launcher
+from polyhpc.execution.work import Work
+from polyhpc.solver.solve import require_memory, require_solvable, solve_bytes
+from polyhpc.store.resume import resume
+from polyhpc.structure.microstructure import scaled_edges
+from polyhpc.workflows.campaign.cases import (
+    REVISIONS,
+    Task,
+    as_the_driver_would,
+    solve_in_turn,
+    solve_together,
+)
+from polyhpc.workflows.campaign.config import Campaign
+from polyhpc.workflows.campaign.shares import EVERY_CASE, Share
+from polyhpc.workflows.campaign.sources import Grid, survey
+from polyhpc.workflows.campaign.sweep import Variant, require_effect
+
+# A GPU's task holds several times what it solves at once, so that it is seldom part empty.
+_GPU_TASK_VOXELS, _MOST_GPU_TASK_CASES = 128 * 64**3, 512
+_GPU_HELPERS = 4
+_EVALUATIONS_PER_NS = 100_000
+_BYTES_BESIDE_A_SOLVE = 300 * 2**20
+_BYTES_OF_A_DASK_WORKER = 100 * 2**20
+
+
+@dataclass(frozen=True)
+class Plan:
+    campaign: Campaign
+    outlines: dict[Outline, str]
+    """Each distinct one, with the name of a structure that has it."""
+    tasks: list[Task]
+    """Every case, solved or not."""
+    missing: list[Task]
+    failed: int
+    """Given up by an earlier launch, and not among `missing`."""
+    unconverged: int
+    """In the store, and not among `missing`."""
+
+    def work(self, cluster: ClusterSettings) -> Work:
+        campaign, hardware = self.campaign, self.campaign.hardware
+        function: Callable[..., Any] = partial(solve_in_turn, campaign.structures, hardware)
+        if campaign.on_gpu:
+            shape = cluster.job_shape(gpu=True)
+            spare_cores = max(shape.cores // shape.workers - 1, 0)
+            function = partial(
+                solve_together, campaign.structures, hardware, min(spare_cores, _GPU_HELPERS)
+            )
+        voxels = max(outline.voxels for outline in self.outlines)
+        gpu_batch = min(max(_GPU_TASK_VOXELS // voxels, 1), _MOST_GPU_TASK_CASES)
+        return Work(
+            partial(as_the_driver_would, REVISIONS, function),
+            ranks=hardware.ranks,
+            gpu=campaign.on_gpu,
+            batch=gpu_batch if campaign.on_gpu else 1,
+            attempts=campaign.attempts,
+            timeout_s=campaign.case_timeout_s or max(map(_patience_s, self.outlines)),
+        )
+
+    def checked_cluster(self) -> ClusterSettings:
+        """The cluster to use, checked against its jobs' memory, or sized to this machine."""
+        cluster, ranks = self.campaign.cluster, self.campaign.hardware.ranks
+        largest = max(self.outlines, key=solve_bytes)
+        if cluster.is_batch and not self.campaign.on_gpu:
+            _require_job_memory(cluster, ranks, self.outlines[largest], solve_bytes(largest))
+        if cluster.kind != "local":
+            return cluster
+        if self.campaign.on_gpu:
+            return cluster.model_copy(update={"workers": _gpu_workers(cluster.workers)})
+        if ranks > 1:
+            mpi_launcher(ranks)
+        require_memory(largest, self.outlines[largest], ranks, ranks)
+        beside_bytes = ranks * _BYTES_BESIDE_A_SOLVE + _BYTES_OF_A_DASK_WORKER
+        fit = available_bytes() // (solve_bytes(largest) + beside_bytes)
+        workers = cluster.workers or max(1, min(usable_cores() // ranks, fit))
+        return cluster.model_copy(update={"workers": workers})
+
+
+def _patience_s(outline: Outline) -> float:
+    """A case that takes longer than this has hung."""
+    load, numerics = outline.conditions.load, outline.conditions.numerics
+    per_field = max(numerics.max_evaluations, _EVALUATIONS_PER_NS * (load.duration_ns or 0))
+    slowest_evaluation_s = 0.01 + 1e-6 * outline.voxels
+    return 600 + slowest_evaluation_s * per_field * len(load.fields_kA_m)
+
+
+def _require_job_memory(cluster: ClusterSettings, ranks: int, name: str, case_bytes: int) -> None:
+    """Refuse cases that do not fit in `memory`, unless jobs ask for theirs in another way."""
+    from dask.utils import parse_bytes
+
+    header = " ".join((cluster.job_extra_directives or ()) + (cluster.job_directives_skip or ()))
+    if cluster.job_mem or cluster.mem or cluster.resource_spec or "mem" in header or "-M" in header:
+        return
+    shape = cluster.job_shape(ranks)
+    needed_bytes, memory = shape.workers * case_bytes, cluster.job_memory(shape)
+    if needed_bytes > parse_bytes(memory):
+        raise InputError(
+            f"{name}: a job that solves {shape.workers} such case(s) at once needs "
+            f"{needed_bytes / 2**30:.1f} GiB, and has {memory}; raise cluster.memory, "
+            "or lower cluster.processes."
+        )
+
+
+def _gpu_workers(asked: int | None) -> int:
+    from polyhpc.solver.backends.torch_tools import gpu_count
+
+    gpus = gpu_count()
+    if asked and asked > gpus:
+        raise InputError(f"cluster.workers: each needs a GPU, and there are {gpus}; lower it.")
+    return asked or gpus
+
+
+def plan(
+    campaign: Campaign, retry_failed: bool = False, share: Share = EVERY_CASE, dry_run: bool = False
+) -> Plan:
+    """Check every case of this `share`, and find those that the store lacks.
+
+    `retry_failed` adds the cases that were given up or did not converge. `dry_run` leaves damaged
+    shards where they are.
+    """
+    sources = survey(campaign, share)
+    names = {source.grid: source.name for source in sources}
+    resolved = {grid: _resolved(grid, name, campaign) for grid, name in names.items()}
+    outlines = {outline: names[grid] for grid in names for outline in resolved[grid].values()}
+    variants = list(dict.fromkeys(variant for of_grid in resolved.values() for variant in of_grid))
+    require_effect(campaign.sweep, variants)
+    for caution in {variant.conditions.caution for variant in variants} - {None}:
+        note(str(caution))
+    for outline, name in outlines.items():
+        require_solvable(outline, name, campaign.hardware)
+
+    held = resume(campaign.store, dry_run)
+    for path in held.damaged:
+        note(f"warning: the shard {path} is damaged; its cases count as missing")
+    sources = [source.as_held(held.structure_ids) for source in sources]
+    tasks: dict[str, Task] = {}
+    for source in sources:
+        if held.files.latest.get(source.origin, source.structure_id) != source.structure_id:
+            note(f"{source.name} has changed; once it is solved, its earlier labels are superseded")
+        for variant, outline in resolved[source.grid].items():
+            case = variant.stored.case_id(source.structure_id, outline.cell_nm)
+            tasks.setdefault(case, Task(case, source, variant))
+
+    failed = frozenset() if retry_failed else held.failed.intersection(tasks)
+    unconverged = frozenset() if retry_failed else held.unconverged.intersection(tasks)
+    settled = (held.done - held.unconverged) | failed | unconverged
+    stale = held.files.stale({source.origin: source.structure_id for source in sources})
+    missing = [
+        task
+        for task in tasks.values()
+        if task.id not in settled or (task.source.structure_id in stale and task.id not in failed)
+    ]
+    if campaign.on_gpu:  # Only cases of the same conditions share a batch.
+        places = {variant: place for place, variant in enumerate(variants)}
+        missing.sort(key=lambda task: places[task.variant])
+    unconverged -= {task.id for task in missing}
+    return Plan(campaign, outlines, list(tasks.values()), missing, len(failed), len(unconverged))
+
+
+def _resolved(grid: Grid, name: str, campaign: Campaign) -> dict[Variant, Outline]:
+    """Each of the campaign's combinations, as it applies to the structures on this grid."""
+    found = {}
+    for combination in campaign.combinations:
+        cell_nm = scaled_edges(grid.edges, combination.cell_nm or grid.edges)
+        method = combination.request.method_for(grid.shape, cell_nm, grid.grains, name)
+        variant = combination.variant(method, grid.phases, name)
+        found[variant] = Outline(grid.shape, cell_nm, variant.conditions)
+    return found

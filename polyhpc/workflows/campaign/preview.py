@@ -1,0 +1,103 @@
+"""`--dry-run`: the cases, the job script and their cost, with nothing written or submitted."""
+
+import pickle
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from polyhpc.core.progress import duration, note
+from polyhpc.errors import PolyhpcError
+from polyhpc.execution.cluster import usable_cores
+from polyhpc.execution.supervisor import Supervisor
+from polyhpc.execution.work import Work
+from polyhpc.workflows.campaign.cases import Task
+from polyhpc.workflows.campaign.plan import Plan
+
+SAMPLE_CASES = 5
+SAMPLE_LIMIT_S = 90
+CASES_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Preview:
+    store: str
+    cases: int
+    fields_kA_m: list[float]
+    missing: list[str]
+    job_script: str | None
+    cases_timed: int = 0
+    seconds_per_case: float | None = None
+    core_hours: float | None = None
+    """Hours of one GPU, where the campaign runs on them."""
+    estimate: str = "nothing to solve"
+
+    def lines(self) -> Iterator[str]:
+        fields = ", ".join(f"{field:g}" for field in self.fields_kA_m)
+        yield f"{len(self.missing):,} of {self.cases:,} cases to solve into {self.store}"
+        yield f"each at {fields} kA/m:"
+        yield from (f"  {name}" for name in self.missing[:CASES_LISTED])
+        if len(self.missing) > CASES_LISTED:
+            yield f"  and {len(self.missing) - CASES_LISTED:,} more (--json lists all)"
+        if self.job_script:
+            yield f"\nEach job's script:\n{self.job_script}"
+        yield f"Estimate: {self.estimate}"
+
+
+def preview(todo: Plan) -> Preview:
+    campaign, cluster = todo.campaign, todo.checked_cluster() if todo.missing else None
+    script = None
+    if campaign.cluster.is_batch:
+        from polyhpc.execution.jobs import job_script
+
+        shape = campaign.cluster.job_shape(campaign.hardware.ranks, campaign.on_gpu)
+        script = job_script(campaign.cluster, shape)
+    names = [task.name for task in todo.missing]
+    fields = campaign.combinations[0].request.load.path_kA_m
+    shown = Preview(str(campaign.store), len(todo.tasks), fields, names, script)
+    return _with_estimate(shown, todo, todo.work(cluster)) if cluster else shown
+
+
+def _with_estimate(shown: Preview, todo: Plan, work: Work) -> Preview:
+    if work.ranks > usable_cores():
+        work = replace(work, ranks=1)
+    unit, cases = "GPU-hours" if work.gpu else "core-hours", len(todo.missing)
+    count = min(cases, SAMPLE_CASES * work.batch)
+    sample = [todo.missing[index * cases // count] for index in range(count)]
+    note(f"timing {count} of the cases here, for at most {SAMPLE_LIMIT_S} s")
+    try:
+        seconds = _time_cases(work, sample)
+    except PolyhpcError as error:
+        return replace(shown, estimate=f"none, because a case cannot be solved here: {error}")
+    if not seconds:
+        least = SAMPLE_LIMIT_S * work.ranks * cases / 3600
+        return replace(shown, estimate=f"over {least:,.1f} {unit}; no case finished in that time")
+    each_s = statistics.fmean(seconds)
+    hours = each_s * work.ranks * cases / 3600
+    total = f"{hours:,.0f}" if hours >= 100 else f"{hours:.2g}"
+    each = duration(each_s) if each_s > 10 else f"{each_s:.2g} s"
+    estimate = f"{total} {unit}, from {len(seconds)} case(s) solved here in {each} each"
+    return replace(
+        shown,
+        cases_timed=len(seconds),
+        seconds_per_case=each_s,
+        core_hours=hours,
+        estimate=estimate,
+    )
+
+
+def _time_cases(work: Work, sample: list[Task]) -> list[float]:
+    """A first batch compiles and plans, and counts only if nothing finishes after it."""
+    supervisor, deadline = Supervisor(work), time.monotonic() + SAMPLE_LIMIT_S
+    seconds: list[float] = []
+    with closing(supervisor):
+        for sources in (sample[: work.batch], sample):
+            items = dict(enumerate(map(pickle.dumps, sources)))
+            report = supervisor.run(items, cancelled=lambda: time.monotonic() > deadline)
+            seconds = report.seconds or seconds
+            if time.monotonic() > deadline:
+                break
+            if report.fault:
+                raise PolyhpcError(report.fault)
+    return seconds

@@ -1,0 +1,146 @@
+"""Where a campaign's structures come from. The driver names them; workers make or read them."""
+
+import glob
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from polyhpc.core.hashing import digest, digest_bytes
+from polyhpc.core.limits import check_cases
+from polyhpc.core.phases import Phase
+from polyhpc.core.progress import note
+from polyhpc.errors import InputError
+from polyhpc.store.migrations.version_1 import unitless_id
+from polyhpc.store.records import origin_of
+from polyhpc.structure.formats import read_grain_map, read_structure
+from polyhpc.structure.generator import (
+    GENERATOR_REVISION,
+    cell_nm_of,
+    generate,
+    generated_name,
+    phases_of,
+)
+from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.sampling import sample_of
+from polyhpc.structure.solvable import to_structure
+from polyhpc.structure.units import NO_SIZE
+from polyhpc.workflows.campaign.config import Campaign, GeneratedSeries, Structures
+from polyhpc.workflows.campaign.shares import Share
+
+
+class Grid(NamedTuple):
+    shape: tuple[int, int, int]
+    edges: tuple[float, float, float]
+    """Of a voxel: in nm, or in no unit where the campaign gives the size."""
+    grains: int
+    """For a generated series, the most that any of its structures may have."""
+    phases: tuple[Phase, ...]
+
+
+class Source(NamedTuple):
+    """One structure of a campaign."""
+
+    structure_id: str
+    name: str
+    """Its generated name, or the path of its file."""
+    grid: Grid
+    draw: tuple[int, int] | None = None
+    """The seed and the index of a generated one."""
+    origin: str = ""
+    """The `origin_of` its file."""
+    former_id: str | None = None
+    """The id that a store of format 1 gave it, where that was another."""
+
+    def as_held(self, structure_ids: Collection[str]) -> "Source":
+        """The same structure, under its former id if a store with these ids knows it so."""
+        former = self.former_id
+        if former and former in structure_ids and self.structure_id not in structure_ids:
+            return self._replace(structure_id=former)
+        return self
+
+    def load(self, structures: Structures) -> Microstructure:
+        """Make or read the structure, at its own voxel size."""
+        if structures.generate and self.draw:
+            seed, index = self.draw
+            scan = structures.generate.texture_from
+            if scan and self.structure_id != _member_id(_recipe(structures.generate, seed), index):
+                raise InputError(f"{scan}: has changed since the launch; launch again.")
+            return generate(structures.generate, seed, index)
+        # The driver gave this file's notes when it surveyed it, so a worker gives none.
+        structure = to_structure(read_grain_map(self.name, structures), structures)
+        if self.structure_id not in (structure.content_id(), unitless_id(structure)):
+            raise InputError(f"{self.name}: has changed since the launch; launch again.")
+        return structure
+
+
+def survey(campaign: Campaign, share: Share) -> list[Source]:
+    """This share's structures. Every file is read now, so that a bad one stops all work."""
+    structures = campaign.structures
+    if structures.generate:
+        return _generated(structures.generate, campaign.seed, share)
+    patterns = structures.files or ()
+    paths = _matching_files(patterns)
+    check_cases(len(paths) * len(campaign.combinations), "structures.files")
+    sources: dict[str, Source] = {}
+    for path in share.of_files(paths, campaign.store, patterns):
+        structure = read_structure(path, structures)
+        if structure.cell_nm is None and not all(one.cell_nm for one in campaign.combinations):
+            raise InputError(f"{path}: {NO_SIZE}; set solver.cell_nm.")
+        source = Source(
+            structure.content_id(),
+            str(path),
+            Grid(
+                structure.shape,
+                structure.cell_nm or structure.aspect,
+                structure.grains,
+                structure.phases,
+            ),
+            origin=origin_of(path, structures, campaign.store),
+            former_id=unitless_id(structure) if path.suffix.casefold() != ".npz" else None,
+        )
+        if (first := sources.setdefault(source.structure_id, source)) is not source:
+            note(f"{path} holds the same structure as {first.name}, and is solved as that")
+    return list(sources.values())
+
+
+def _generated(series: GeneratedSeries, seed: int, share: Share) -> list[Source]:
+    # Format 1 hashed the keys as they were typed.
+    typed = series.model_dump(mode="json", exclude={"count"}, exclude_none=True)
+    recipe, former = _recipe(series, seed), digest([GENERATOR_REVISION, seed, typed])
+    grid = Grid(series.grid, cell_nm_of(series), series.grains[1], phases_of(series))
+    return [
+        Source(
+            _member_id(recipe, index),
+            generated_name(seed, index),
+            grid,
+            draw=(seed, index),
+            former_id=None if former == recipe else _member_id(former, index),
+        )
+        for index in range(series.count)[share.part]
+    ]
+
+
+def _recipe(series: GeneratedSeries, seed: int) -> str:
+    keys = series.recipe()
+    if series.texture_from:
+        sample = sample_of(series.texture_from)
+        keys |= {"texture_from": sample.content_id, "cell_nm": cell_nm_of(series)}
+    return digest([GENERATOR_REVISION, seed, keys])
+
+
+def _member_id(series_id: str, index: int) -> str:
+    """The same as `digest([series_id, index])`, without the cost of a JSON encoder."""
+    return digest_bytes(f'["{series_id}", {index}]'.encode())
+
+
+def _matching_files(patterns: Sequence[str]) -> list[Path]:
+    paths: set[Path] = set()
+    for pattern in (Path(text).expanduser() for text in patterns):
+        # Path.glob takes no absolute pattern. A name such as scan[1].vti means that file.
+        found = [pattern] if pattern.exists() else glob.glob(str(pattern), recursive=True)  # noqa: PTH207
+        if not found:
+            raise InputError(
+                f"structures.files: no file matches {pattern}; paths start from {Path.cwd()}."
+            )
+        paths.update(map(Path, found))
+    return sorted(paths)

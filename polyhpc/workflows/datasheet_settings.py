@@ -1,0 +1,24 @@
+"""The working points of a data sheet. `--help` is built from this, so it imports no NumPy."""
+
+from pydantic import Field
+
+from polyhpc.core.load import Direction, FieldList, Preloads
+from polyhpc.core.settings import Settings
+
+
+class DatasheetSettings(Settings):
+    """A data sheet has a row for each preload and field."""
+
+    fields_kA_m: FieldList | None = Field(
+        None,
+        description="The fields, in kA/m; `0:200:41` is from, to and count. By default 41 that "
+        "suit the material.",
+    )
+    stress_mpa: Preloads | None = Field(
+        None,
+        description="The preloads along x, negative in compression. By default four that suit the "
+        "material.",
+    )
+    field_direction: Direction = Field(
+        (1.0, 0.0, 0.0), description="The stroke and the slopes are taken along it."
+    )

@@ -1,0 +1,193 @@
+"""The model's part of `design`: a search over fibre textures, at every allowed working point.
+
+Every texture is given the same random numbers, and the same grains at each elongation. So two
+differ by their texture and not by luck, and the search sees a smooth function.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import differential_evolution
+
+from polyhpc.core.progress import Progress, note
+from polyhpc.errors import InputError
+from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.prediction.predict import conditions_for
+from polyhpc.learn.prediction.predictor import Predictor
+from polyhpc.learn.task import PRELOAD
+from polyhpc.structure.generator import generate
+from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.orientation import to_bunge
+from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.structure.texture import fibre_texture
+from polyhpc.workflows.design_settings import RANGE_COUNT, DesignSettings
+
+# A model without a length scale gets this box, with fewer grains if it knows only fewer.
+GRID, GRAINS, CELL_NM = 32, 200, 10_000.0
+ELONGATIONS = 9
+GENERATIONS = 12
+# Candidates for the solver differ by this much of the range of at least one variable.
+_LEAST_APART = 0.15
+_MOST_POINTS = 4096
+
+
+class Texture(NamedTuple):
+    """The keys of `generate` that the search varies."""
+
+    fibre_direction: tuple[float, float, float]
+    spread_deg: float
+    elongation: float
+
+
+class Candidate(NamedTuple):
+    texture: Texture
+    point: list[float]
+    """Its best working point, as a row of `Sample.points`."""
+    merit: float
+    """The predicted quantity there, with the sign that makes more better."""
+    place: NDArray[np.float64]
+    """[4]: in the search's unit cube."""
+
+    def sample(self, structure: Microstructure) -> Sample:
+        """Its `structure` at its working point."""
+        return Sample.unlabelled(structure, self.point[:1], None, self.point[1:])
+
+
+class Search:
+    def __init__(self, predictor: Predictor, settings: DesignSettings) -> None:
+        self._predictor, self._settings = predictor, settings
+        self.quantity = predictor.quantity(settings.maximise or settings.minimise)
+        self.sign = 1 if settings.maximise else -1
+        self._fields_kA_m, self._conditions = _working_points(predictor, settings)
+        ladder = np.geomspace(settings.min_elongation, settings.max_elongation, ELONGATIONS)
+        ends = settings.min_elongation, settings.max_elongation
+        self._elongations = np.unique([*ladder[1:-1].round(2).clip(*ends), *ends])
+        self._grains = functools.cache(self._new_grains)
+        self._tried: dict[Texture, Candidate | None] = {}
+        self._why_outside = ""
+
+    def finalists(self) -> list[Candidate]:
+        """Search, and return the best few that are not alike."""
+        # The best is often a low-index direction at a limit, so the search starts with those.
+        directions = (0, 0), (1, 0), (1, 1), (0.5, 1), (0.5, 0)
+        starts = [(*a, *b) for a in directions for b in itertools.product((0, 1), (0, 0.5, 1))]
+        with Progress("generation", GENERATIONS) as progress:
+            differential_evolution(
+                self._loss,
+                [(0, 1)] * 4,
+                maxiter=GENERATIONS,
+                tol=0,
+                init=np.array(starts, float),
+                polish=False,
+                rng=self._settings.seed,
+                callback=lambda intermediate_result: progress.advance(),
+            )
+        chosen: list[Candidate] = []
+        for one in sorted(filter(None, self._tried.values()), key=lambda one: -one.merit):
+            if all(np.abs(one.place - other.place).max() > _LEAST_APART for other in chosen):
+                chosen.append(one)
+        if not chosen:
+            raise InputError(
+                f"every texture in these limits is outside the training ({self._why_outside}); "
+                "widen the limits of the spread and the elongation."
+            )
+        return chosen[: self._settings.candidates]
+
+    def structure(self, texture: Texture) -> Microstructure:
+        """The grains of this elongation, with this texture."""
+        structure = self._grains(texture.elongation)[0]
+        rng, spread = np.random.default_rng(self._settings.seed), math.radians(texture.spread_deg)
+        drawn = fibre_texture(structure.grains, texture.fibre_direction, (1, 0, 0), spread, rng)
+        return replace(structure, euler=to_bunge(drawn), name="design", texture="fibre")
+
+    def _loss(self, place: NDArray[np.float64]) -> float:
+        """The first two variables span the triangle of [100], [110] and [111]."""
+        second, third, spread, length = place
+        least, most = self._settings.min_spread_deg, self._settings.max_spread_deg
+        rung = round(length * (len(self._elongations) - 1))
+        texture = Texture(
+            (1.0, round(float(second), 2), round(float(second * third), 2)),
+            min(max(round(float(least + spread * (most - least)), 1), least), most),
+            float(self._elongations[rung]),
+        )
+        if texture not in self._tried:
+            is_free = 1, 1, least < most, len(self._elongations) > 1
+            where = np.array([*texture.fibre_direction[1:], spread, length]) * is_free
+            self._tried[texture] = self._candidate(texture, where)
+        candidate = self._tried[texture]
+        return -candidate.merit if candidate else math.inf
+
+    def _candidate(self, texture: Texture, place: NDArray[np.float64]) -> Candidate | None:
+        """The texture at its best working point, or None if it is outside the trained range."""
+        sample, trained = self._grains(texture.elongation)[1], self._predictor.trained_range
+        sample = replace(sample, graph=replace(sample.graph, euler=self.structure(texture).euler))
+        # A flag allows a margin, which a search would make the most of.
+        low, high = trained.limits.get("elongation_x", (0, math.inf))
+        if not low <= (elongation := trained.measure(sample)["elongation_x"]) <= high:
+            self._why_outside = (
+                f"elongation_x is {elongation:.3g}, trained on {low:.3g} to {high:.3g}"
+            )
+            return None
+        table = self._predictor.predict([sample])
+        merits = (self.sign * table[self.quantity])[~table["outside"].map(bool)].dropna()
+        if merits.empty:
+            self._why_outside = (
+                "; ".join(table["outside"].iloc[-1]) or "its slopes are not physical"
+            )
+            return None
+        return Candidate(texture, sample.points[merits.idxmax()].tolist(), merits.max(), place)
+
+    def _new_grains(self, elongation: float) -> tuple[Microstructure, Sample]:
+        keys = _box(self._predictor) | {"elongation": elongation}
+        structure = generate(GeneratorSettings.parse(keys), self._settings.seed)
+        return structure, Sample.unlabelled(structure, self._fields_kA_m, None, self._conditions)
+
+
+def _box(predictor: Predictor) -> dict[str, float]:
+    """The generator's keys for a structure of the kind that the model was trained on."""
+    trained = predictor.trained_range
+    if not trained.has_length_scale:
+        grains = min(GRAINS, round(trained.limits["grains"][1]))
+        return {"grid": GRID, "grains": grains, "cell_nm": CELL_NM}
+    grains, cell_nm = round(trained.usual("grains")), trained.usual("cell_nm")
+    grid = round(trained.usual("grain_size_nm") / cell_nm * grains ** (1 / 3))
+    return {"grid": grid, "grains": grains, "cell_nm": cell_nm}
+
+
+def _working_points(
+    predictor: Predictor, settings: DesignSettings
+) -> tuple[Sequence[float], NDArray[np.float64]]:
+    """The fields, and the rows of the model's other inputs, that are allowed and trained on."""
+    trained = predictor.trained_range
+    asked = settings.fields_kA_m if predictor.model.physics.method.is_magnetic else None
+    fields = _within("fields_kA_m", asked, trained.fields_kA_m)
+    if PRELOAD in trained.inputs:
+        preloads = _within(PRELOAD, settings.stress_mpa, trained.inputs[PRELOAD])
+        settings = settings.model_copy(update={PRELOAD: preloads})
+    conditions = conditions_for(predictor, settings)
+    if (count := len(fields) * len(conditions)) > _MOST_POINTS:
+        raise InputError(
+            f"{count:,} working points is past the limit of {_MOST_POINTS:,}; list fewer fields "
+            "or preloads."
+        )
+    return fields, conditions
+
+
+def _within(key: str, asked: Sequence[float] | None, trained: Sequence[float]) -> list[float]:
+    low, high = trained[0], trained[-1]
+    if asked is None:
+        # Evenly by rank, so closest where the campaign found it worth while.
+        values = np.quantile(trained, np.linspace(0, 1, RANGE_COUNT))
+        return np.unique(np.clip([float(f"{value:.3g}") for value in values], low, high)).tolist()
+    inside = [value for value in asked if low <= value <= high]
+    if not inside:
+        raise InputError(f"{key}: the model was trained on {low:g} to {high:g}; stay within that.")
+    if len(inside) < len(asked):
+        note(f"{key}: only the trained range of {low:g} to {high:g} is searched")
+    return inside

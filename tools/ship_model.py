@@ -1,0 +1,48 @@
+"""Copy a run into the package, with only what predictions and its report need.
+
+    python tools/ship_model.py runs/terfenol-d-bulk
+
+The weights and the metrics are unchanged. Of the table of predictions, it keeps evenly spaced test
+structures, and of the attributions those of a few.
+"""
+
+import argparse
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from polyhpc.learn import runs
+from polyhpc.learn.explain.attributions import evenly_spaced, read_attributions, write_attributions
+
+MOST_ROWS = 2100
+MOST_EXPLAINED = 20
+
+
+def ship(run: Path) -> Path:
+    folder, store = runs.SHIPPED / run.name, f"runs/{Path(runs.read_metrics(run)['store']).name}"
+    folder.mkdir(exist_ok=True)
+    for name in (runs.WEIGHTS, runs.MODEL, runs.HISTORY):
+        shutil.copy(run / name, folder)
+
+    table = runs.read_predictions(run).query("part == 'test'")
+    names = runs.tested_structures(table)
+    table = table[
+        table["structure"].isin(evenly_spaced(names, MOST_ROWS * len(names) // len(table)))
+    ]
+    reals = table.select_dtypes(float).map(lambda value: float(f"{value:.4g}"))
+    runs.write_table(folder / runs.PREDICTIONS, table.assign(**reals))
+
+    read = read_attributions(run / runs.TEST_ATTRIBUTIONS)
+    kept = {*read.pictures, *evenly_spaced([one.name for one in read.structures], MOST_EXPLAINED)}
+    structures = [one for one in read.structures if one.name in kept]
+    moved = replace(read, run=f"runs/{run.name}", store=store, structures=structures)
+    write_attributions(folder / runs.TEST_ATTRIBUTIONS, moved)
+    runs.write_json(folder / runs.METRICS, runs.read_metrics(run) | {"store": store})
+    return folder
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    shipped = ship(parser.parse_args().run)
+    print(f"{shipped}: {sum(path.stat().st_size for path in shipped.iterdir()) / 1e6:.2f} MB")
