@@ -67,15 +67,12 @@ def solve(
     return results
 
 
-def solve_many(cases: Iterable[Case], device: str = "cpu") -> Iterator[tuple[int, list[Result]]]:
-    """Yield each case's position and results as it finishes. A GPU solves many at once."""
-    if device == "cpu":
-        yield from enumerate(map(solve, cases))
-        return
+def solve_many(cases: Iterable[Case], device: str) -> Iterator[tuple[int, list[Result]]]:
+    """Solve in batches on this torch device. Yields each case's position and results."""
     done = 0
     for method, alike in itertools.groupby(cases, lambda case: _method(case.conditions)):
         first = done
-        for position, results in cast(GpuMethod, method).solve_on_gpu(alike):
+        for position, results in cast(GpuMethod, method).solve_on_gpu(alike, device):
             done += 1
             yield first + position, results
 

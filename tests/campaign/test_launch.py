@@ -11,6 +11,7 @@ import subprocess
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from polyhpc.errors import InputError, PolyhpcError
 from polyhpc.store.reader import open_store
@@ -141,13 +142,36 @@ def test_each_case_can_be_an_mpi_run(method, tmp_path):
     np.testing.assert_allclose(labels(tmp_path / "store").lambda_eff, alone, rtol=5e-3)
 
 
-def test_the_batched_path_packs_the_same_cases(tmp_path):
-    campaign = Campaign.from_yaml(write_campaign(tmp_path))
+@pytest.mark.parametrize("cell_nm", [2, 5000], ids=["relax", "domains"])
+def test_torch_s_batches_pack_the_same_cases(tmp_path, cell_nm):
+    campaign = Campaign.from_yaml(write_campaign(tmp_path, count=3, solver={"cell_nm": cell_nm}))
     tasks, setting = plan(campaign).missing, (campaign.structures, campaign.hardware)
-    together = dict(solve_together(*setting, 0, iter(tasks)))
+    with torch.compiler.set_stance("force_eager"), _Transforms() as transforms:
+        together = dict(solve_together(*setting, 1, iter(tasks)))
+    assert max(transforms.slots) == 4
     for position, case in solve_in_turn(*setting, iter(tasks)):
         assert together[position].id == case.id
-        np.testing.assert_array_equal(together[position].grain_lambda, case.grain_lambda)
+        np.testing.assert_allclose(together[position].grain_lambda, case.grain_lambda, atol=1e-6)
+
+
+class _Transforms(torch.overrides.TorchFunctionMode):
+    """Notes the size of each batch that torch transforms."""
+
+    slots = frozenset()
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        if function is torch.fft.rfftn and arguments[0].dim() == 5:
+            self.slots |= {arguments[0].shape[1]}
+        return function(*arguments, **keywords or {})
+
+
+def test_a_gpu_takes_the_cases_of_one_grid_in_a_row(tmp_path):
+    for index, grid in enumerate([6, 8, 6, 8]):
+        structure = generate(GeneratorSettings(grid=grid, grains=(3, 9), cell_nm=2), index)
+        write_npz(tmp_path / f"{index}.npz", structure)
+    keys = {"structures": {"files": str(tmp_path / "*.npz")}, "solver": {"device": "cuda"}}
+    missing = plan(Campaign.from_yaml(write_campaign(tmp_path, **keys))).missing
+    assert [task.source.grid.shape[0] for task in missing] == [6, 6, 8, 8]
 
 
 def test_a_worker_with_other_code_than_the_driver_refuses_to_start():

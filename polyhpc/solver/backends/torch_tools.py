@@ -1,13 +1,17 @@
-"""What the methods' torch back ends share: the device, its memory, and the Fourier transforms.
+"""What the methods' torch back ends share: the device, its memory, compiling, and the transforms.
 
 A field is indexed [component, slot, x, y, z], and a *slot* holds one case of a batch.
 """
 
+import os
+import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import torch._dynamo
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -23,6 +27,13 @@ _SPACE = (-3, -2, -1)
 
 Axes = tuple[Tensor, Tensor, Tensor]
 
+# Triton and Inductor look for ptxas and the compilers on the PATH. Those that `make cuda` installs
+# are beside Python, whose environment may not have been activated.
+if (_programs := str(Path(sys.executable).parent)) not in os.get_exec_path():
+    os.environ["PATH"] = os.pathsep.join([_programs, *os.get_exec_path()])
+# By default, a function's ninth shape and all later ones would run uncompiled.
+torch._dynamo.config.cache_size_limit = torch._dynamo.config.accumulated_cache_size_limit = 1024
+
 
 def cuda_device() -> torch.device:
     """The GPU, or an error that says why there is none."""
@@ -30,6 +41,17 @@ def cuda_device() -> torch.device:
         cause = "sees no GPU" if torch.version.cuda else "was built without CUDA (see `make cuda`)"
         raise InputError(f"device cuda: this torch {cause}; use a GPU node, or device cpu.")
     return torch.device("cuda")
+
+
+def named_device(name: str) -> torch.device:
+    """`cuda`, or `cpu` for torch's own CPU device, which runs the GPU's code without one."""
+    return cuda_device() if name == "cuda" else torch.device(name)
+
+
+def description(name: str) -> str:
+    """Such as `NVIDIA H100, torch 2.10.0`, for a name that `named_device` takes."""
+    is_gpu = named_device(name).type == "cuda"
+    return f"{torch.cuda.get_device_name() if is_gpu else 'CPU'}, torch {torch.__version__}"
 
 
 def gpu_count() -> int:
@@ -44,14 +66,25 @@ def slots_that_fit(bytes_per_slot: int, voxels: int, device: torch.device) -> in
         free_bytes, _ = torch.cuda.mem_get_info(device)
     else:
         free_bytes = available_bytes()
-    fitting = int(0.8 * free_bytes) // bytes_per_slot
-    return max(1, min(fitting, BATCH_VOXELS // voxels, MAX_SLOTS))
+    fitting = max(1, int(0.8 * free_bytes) // bytes_per_slot)
+    # A power of two, so that a little more or less free memory does not compile again.
+    return max(1, min(2 ** (fitting.bit_length() - 1), BATCH_VOXELS // voxels, MAX_SLOTS))
+
+
+def padded_slots(cases: int, most_slots: int) -> int:
+    """The batch for this many cases: 1, 4, 16 … or `most_slots`, since each size compiles anew."""
+    slots = 1
+    while slots < cases:
+        slots *= 4
+    return min(slots, most_slots)
 
 
 def fewer_slots(error: RuntimeError, slots: int, name: str, bytes_per_slot: int) -> int:
     """Half the slots, if `error` is a lack of memory. Any other error is raised again."""
-    # cuFFT allocates for itself, and reports failure in its own words.
-    if not isinstance(error, torch.OutOfMemoryError) and "CUFFT_ALLOC" not in str(error):
+    # Inductor wraps what happens while it compiles. The driver and cuFFT have their own words.
+    cause = getattr(error, "inner_exception", error)
+    says_so = any(words in str(cause) for words in ("out of memory", "CUFFT_ALLOC"))
+    if not (isinstance(cause, torch.OutOfMemoryError) or says_so):
         raise error
     if slots == 1:
         raise InputError(
@@ -62,9 +95,19 @@ def fewer_slots(error: RuntimeError, slots: int, name: str, bytes_per_slot: int)
 
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same function of tensors, compiled on its first call."""
+    """The same function of tensors, compiled on its first call with each shape.
+
+    A Python number among its arguments is compiled in, so one that varies must be a tensor.
+    """
     # A voxel's formula is longer than the default limit on one kernel.
-    return torch.compile(function, options={"max_fusion_size": 512})
+    return torch.compile(function, dynamic=False, options={"max_fusion_size": 512})
+
+
+def stacked(rows: Sequence[Tensor]) -> Tensor:
+    """`torch.stack` for the eight or more rows that a `fused` function returns."""
+    # For a GPU, Inductor stacks up to eight in a second kernel, and passes it the formula's
+    # intermediate values through memory. A spare ninth row costs much less.
+    return torch.stack([*rows, rows[0]])[:8] if len(rows) == 8 else torch.stack([*rows])
 
 
 def spectral_axes(axes: Sequence[NDArray[np.float64]], tensor: Callable[[Any], Tensor]) -> Axes:
@@ -98,9 +141,9 @@ def respond(spectrum: Tensor, axes: Axes, scale: float, constants: Tensor) -> Te
     at, c = mode(axes), Constants(*constants.unbind())  # type: ignore[arg-type]
     field = wave.magnetic_field(rows[:3], at)
     if len(rows) == 8:
-        return scale * torch.stack([*field, *wave.stress(rows[3:], at, c)])
+        return stacked([scale * row for row in (*field, *wave.stress(rows[3:], at, c))])
     deviator, mean = wave.whole_stress(rows[3:8], rows[8], at, c)
-    return scale * torch.stack([*field, *deviator, mean])
+    return stacked([scale * row for row in (*field, *deviator, mean)])
 
 
 def volume_mean(density: Tensor) -> Tensor:

@@ -28,5 +28,7 @@ class Method(Protocol):
 
 
 class GpuMethod(Method, Protocol):
-    def solve_on_gpu(self, cases: Iterable[Case]) -> Iterator[tuple[int, list[Result]]]:
+    def solve_on_gpu(
+        self, cases: Iterable[Case], device: str
+    ) -> Iterator[tuple[int, list[Result]]]:
         """Solve many cases at once, and yield each one's position and results as it finishes."""

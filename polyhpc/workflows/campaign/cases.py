@@ -64,7 +64,7 @@ def solve_in_turn(
 def solve_together(
     structures: Structures, hardware: Hardware, helpers: int, tasks: Iterator[Task]
 ) -> Iterator[tuple[int, SolvedCase]]:
-    """The same in batches. `helpers` processes make the structures ahead, so a GPU never waits."""
+    """The same in torch's batches. `helpers` processes make structures, so a GPU never waits."""
     solving: dict[int, tuple[Task, StoredStructure]] = {}
 
     def cases() -> Iterator[Case]:

@@ -47,11 +47,13 @@ class Plan:
     """Given up by an earlier launch, and not among `missing`."""
     unconverged: int
     """In the store, and not among `missing`."""
+    in_batches: bool
+    """Whether torch solves the cases, many at once. `check-gpu` also asks that of a CPU."""
 
     def work(self, cluster: ClusterSettings) -> Work:
         campaign, hardware = self.campaign, self.campaign.hardware
         function: Callable[..., Any] = partial(solve_in_turn, campaign.structures, hardware)
-        if campaign.on_gpu:
+        if self.in_batches:
             shape = cluster.job_shape(gpu=True)
             spare_cores = max(shape.cores // shape.workers - 1, 0)
             function = partial(
@@ -63,7 +65,7 @@ class Plan:
             partial(as_the_driver_would, REVISIONS, function),
             ranks=hardware.ranks,
             gpu=campaign.on_gpu,
-            batch=gpu_batch if campaign.on_gpu else 1,
+            batch=gpu_batch if self.in_batches else 1,
             attempts=campaign.attempts,
             timeout_s=campaign.case_timeout_s or max(map(_patience_s, self.outlines)),
         )
@@ -161,11 +163,12 @@ def plan(
         for task in tasks.values()
         if task.id not in settled or (task.source.structure_id in stale and task.id not in failed)
     ]
-    if campaign.on_gpu:  # Only cases of the same conditions share a batch.
-        places = {variant: place for place, variant in enumerate(variants)}
-        missing.sort(key=lambda task: places[task.variant])
+    if campaign.on_gpu:  # Only cases of the same grid and conditions share a batch.
+        places = {outline: place for place, outline in enumerate(outlines)}
+        missing.sort(key=lambda task: places[resolved[task.source.grid][task.variant]])
     unconverged -= {task.id for task in missing}
-    return Plan(campaign, outlines, list(tasks.values()), missing, len(failed), len(unconverged))
+    counts = len(failed), len(unconverged)
+    return Plan(campaign, outlines, list(tasks.values()), missing, *counts, campaign.on_gpu)
 
 
 def _resolved(grid: Grid, name: str, campaign: Campaign) -> dict[Variant, Outline]:

@@ -34,8 +34,8 @@ def steps(case: Case | None, ranks: Ranks, **options: Any) -> Iterator[Step]:
         yield composite.described(result), voxels
 
 
-def solve_on_gpu(cases: Iterable[Case]) -> Iterator[tuple[int, list[Result]]]:
-    from polyhpc.solver.backends.torch_tools import cuda_device
+def solve_on_gpu(cases: Iterable[Case], device: str) -> Iterator[tuple[int, list[Result]]]:
+    from polyhpc.solver.backends.torch_tools import named_device
     from polyhpc.solver.methods.domains.gpu import solve_in_batches
 
-    return solve_in_batches(cases, cuda_device())
+    return solve_in_batches(cases, named_device(device))

@@ -1,6 +1,5 @@
 """The domain model's back end in torch: a batch of cases of one grid, on one device."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -13,7 +12,8 @@ from torch import Tensor
 from polyhpc.core.case import Case
 from polyhpc.core.quantities import Result
 from polyhpc.solver.backends import torch_tools
-from polyhpc.solver.backends.torch_tools import fused, volume_mean
+from polyhpc.solver.backends.torch_tools import fused, stacked, volume_mean
+from polyhpc.solver.methods.domains import torch_moments
 from polyhpc.solver.methods.domains.newton import Newton
 from polyhpc.solver.methods.domains.problem import DomainProblem
 from polyhpc.solver.physics import mixture, sphere
@@ -23,8 +23,6 @@ from polyhpc.structure.orientation import from_bunge
 
 # Beside its fields, a batch needs new ones from a formula, the transforms, and the moments' sums.
 _TIMES_THE_CPUS_MEMORY = 2
-# Directions are summed for this many pairs of a voxel and a patch at a time.
-_PAIRS_AT_ONCE = {"cuda": 2**22, "cpu": 2**15}
 
 
 def solve_in_batches(
@@ -40,24 +38,31 @@ def solve_in_batches(
         slot_bytes = _TIMES_THE_CPUS_MEMORY * problem.bytes_per_voxel * outline.voxels
         size = slots or torch_tools.slots_that_fit(slot_bytes, outline.voxels, device)
         waiting: list[tuple[int, Case]] = []
+        is_compiled = False
         while waiting := [*waiting, *itertools.islice(alike, max(size - len(waiting), 0))]:
             positions, batch = zip(*waiting[:size], strict=True)
+            # The last batch of a stream keeps the size that is already compiled.
+            size = size if is_compiled else torch_tools.padded_slots(len(batch), size)
             try:
-                solved = _solve(problem, batch, device)
+                solved = _solve(problem, batch, size, device)
             except RuntimeError as error:
-                size = torch_tools.fewer_slots(
-                    error, len(batch), batch[0].structure.name, slot_bytes
-                )
+                size = torch_tools.fewer_slots(error, size, batch[0].structure.name, slot_bytes)
+                is_compiled = False
             else:
                 yield from zip(positions, solved, strict=True)
                 del waiting[:size]
+                is_compiled = True
+                continue
+            torch.cuda.empty_cache()
 
 
 def _solve(
-    problem: DomainProblem, cases: Sequence[Case], device: torch.device
+    problem: DomainProblem, cases: Sequence[Case], slots: int, device: torch.device
 ) -> list[list[Result]]:
-    composites, newton = [*map(Composite.of, cases)], Newton(GpuBackend(problem, cases, device))
-    by_field = [newton.results(field_kA_m) for field_kA_m in problem.load.path_kA_m]
+    """Spare slots repeat the last case, so they need no more steps than it does."""
+    composites, padded = [*map(Composite.of, cases)], [*cases, *cases[-1:] * (slots - len(cases))]
+    newton = Newton(GpuBackend(problem, padded, device))
+    by_field = [newton.results(field_kA_m)[: len(cases)] for field_kA_m in problem.load.path_kA_m]
     return [
         [*map(composite.described, results)]
         for composite, *results in zip(composites, *by_field, strict=True)
@@ -65,7 +70,10 @@ def _solve(
 
 
 class GpuBackend:
-    """See `interface.Backend`. A field is indexed [component, slot, x, y, z]."""
+    """See `interface.Backend`. A field is indexed [component, slot, x, y, z].
+
+    A field is written by handing it the memory of the result, which saves a copy.
+    """
 
     def __init__(self, problem: DomainProblem, cases: Sequence[Case], device: torch.device) -> None:
         self.problem, self.slots, self._device = problem, len(cases), device
@@ -73,6 +81,7 @@ class GpuBackend:
         self._constants = self._tensor(problem.constants)
         self._axes = torch_tools.spectral_axes(problem.axes, self._tensor)
         self._grain_ids = [torch.tensor(one.grain_ids, device=device) for one in structures]
+        self._grain_voxels = [one.voxels() for one in structures]
         of_grains = (self._tensor(from_bunge(one.euler).as_quat().T) for one in structures)
         self.orientation = torch.stack(
             [table[:, ids] for table, ids in zip(of_grains, self._grain_ids, strict=True)], dim=1
@@ -81,13 +90,20 @@ class GpuBackend:
         self._places = torch.stack(
             [table[ids] for table, ids in zip(places, self._grain_ids, strict=True)]
         )
-        self._by_voxel = functools.lru_cache(maxsize=1)(self._constants_of)
+        self._served = self._tensor([sphere.curvature_served(n) for n in range(sphere.LEVELS - 1)])
+        self._mixtures: Mixtures = ()
 
-    def _constants_of(self, c: Mixtures) -> Tensor:
-        return self._tensor(c[0]) if len(c) == 1 else self._tensor(c).T[:, self._places]
+    def _by_voxel(self, c: Mixtures) -> Tensor:
+        """The rows of `Mixture`: numbers for one material, and fields for several."""
+        if c != self._mixtures:
+            table = self._tensor(c).T
+            self._mixtures = c
+            self._rows = table[:, 0] if len(c) == 1 else table[:, self._places].contiguous()
+        return self._rows
 
     def _tensor(self, values: Any) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self._device)
+        # A blocking copy would wait for every kernel that is under way.
+        return torch.tensor(values, dtype=torch.float32).to(self._device, non_blocking=True)
 
     def zeros(self, rows: int) -> Tensor:
         return self.orientation.new_zeros((rows, self.slots, *self.problem.shape))
@@ -104,74 +120,53 @@ class GpuBackend:
         outputs: tuple[Tensor, ...],
     ) -> NDArray[np.float64]:
         per_slot = self._tensor(np.array([np.broadcast_to(one, self.slots) for one in numbers]))
-        written, means = _on_tensors(formula)(
-            self._by_voxel(c), per_slot[..., None, None, None], inputs
-        )
+        written, means = _on_tensors(formula, self._by_voxel(c), per_slot, inputs)
         for field, rows in zip(outputs, written, strict=True):
-            field.copy_(rows)
+            _hand_over(field, rows)
         # As many terms as on the CPU.
         return np.pad(means.cpu().numpy(), ((0, 16 - len(means)), (0, 0)))
 
     def respond(self, sources: Tensor, out: Tensor) -> None:
-        out.copy_(torch_tools.convolve(sources, torch_tools.respond, self._axes, self._constants))
+        response = torch_tools.convolve(sources, torch_tools.respond, self._axes, self._constants)
+        _hand_over(out, response)
 
     def sum_directions(self, c: Mixtures, drive: Tensor, moments: Tensor) -> NDArray[np.bool_]:
-        drives, sums = drive.view(8, -1), moments.view(25, -1)
-        places = self._places.view(-1)
-        own = self._tensor([one.curvature for one in c])[places]
-        curvature = own + mixture.curvature(drives.unbind())
-        served = self._tensor([sphere.curvature_served(n) for n in range(sphere.LEVELS - 1)])
-        kinds = places * sphere.LEVELS + torch.bucketize(curvature, served)
-        for kind in kinds.unique().tolist():
+        curvature, kinds = _kinds(self._by_voxel(c), drive, self._places, self._served)
+        drives, sums, curvatures = drive.view(8, -1), moments.view(25, -1), curvature.view(-1)
+        kinds, order = kinds.view(-1).sort(stable=True)
+        present, counts = torch.stack(kinds.unique_consecutive(return_counts=True)).tolist()
+        for kind, of_kind in zip(present, order.split(counts), strict=True):
             place, number = divmod(kind, sphere.LEVELS)
-            if not c[place].sharpness:
-                continue
-            points, centres, radius = _level(number, c[place].k1, c[place].k2, self._device)
-            at_once = max(_PAIRS_AT_ONCE[self._device.type] // centres.shape[1], 1)
-            for voxels in (kinds == kind).nonzero()[:, 0].split(at_once):
-                depth = sphere.deepest_centre(curvature[voxels, None], radius)
-                sums[:, voxels] = _moments(drives[:, voxels, None], depth, points, centres)
+            if c[place].sharpness:
+                level = torch_moments.level(number, c[place].k1, c[place].k2, self._device)
+                for voxels in of_kind.split(level.voxels_at_once):
+                    sums[:, voxels] = torch_moments.moments(drives, curvatures, voxels, level)
         largest = curvature.view(self.slots, -1).amax(dim=1)
         return (largest <= sphere.MOST_CURVATURE).cpu().numpy()
 
     def grain_means(self, field: Tensor, row: int, slot: int) -> NDArray[np.float64]:
-        ids = self._grain_ids[slot].flatten()
-        return (ids.bincount(field[row, slot].flatten().double()) / ids.bincount()).cpu().numpy()
+        ids, voxels = self._grain_ids[slot].flatten(), self._grain_voxels[slot]
+        values = field[row, slot].flatten().double()
+        return values.new_zeros(len(voxels)).index_add_(0, ids, values).cpu().numpy() / voxels
 
 
-@functools.cache
-def _on_tensors(formula: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = fused(formula)
-
-    def call(c: Tensor, numbers: Tensor, inputs: tuple[Tensor, ...]) -> tuple[list[Tensor], Tensor]:
-        fields = (field.unbind() for field in inputs)
-        written, terms = compiled(Mixture(*c.unbind()), numbers.unbind(), *fields)  # type: ignore[arg-type]
-        return [torch.stack(rows) for rows in written], torch.stack([*map(volume_mean, terms)])
-
-    return call
+def _hand_over(field: Tensor, result: Tensor) -> None:
+    field.set_(result)  # type: ignore[call-overload]
 
 
-@functools.lru_cache(maxsize=128)
-def _level(number: int, k1: float, k2: float, device: torch.device) -> tuple[Tensor, Tensor, float]:
-    points, centres, radius = sphere.level(number, k1, k2)
-    return torch.tensor(points, device=device), torch.tensor(centres, device=device), radius
+@fused
+def _on_tensors(
+    formula: Callable[..., Any], c: Tensor, numbers: Tensor, inputs: tuple[Tensor, ...]
+) -> tuple[list[Tensor], Tensor]:
+    """The fields that a formula writes, and the means of its terms, from `numbers` [9, slots]."""
+    fields = [field.unbind() for field in inputs]
+    constants = Mixture(*c.unbind())  # type: ignore[arg-type]
+    written, terms = formula(constants, numbers[..., None, None, None].unbind(), *fields)
+    return [stacked(rows) for rows in written], torch.stack([volume_mean(term) for term in terms])
 
 
-def _moments(drives: Tensor, depth: Tensor, points: Tensor, centres: Tensor) -> Tensor:
-    """[25, voxels], from drives [8, voxels, 1] and the tables of one `sphere.Level`."""
-    even, odd = mixture.exponents(centres[:3].unbind(), drives.unbind())  # type: ignore[arg-type]
-    heights = even + centres[3] + odd.abs()
-    top = heights.amax(dim=1, keepdim=True)
-    voxel, patch = (heights > top - depth).nonzero().unbind(dim=1)
-    terms = _patch_sums(points[:, patch], drives[:, voxel], top[voxel])
-    sums = terms.new_zeros((25, len(top))).index_add_(1, voxel, terms)
-    return sums / mixture.total_weight(sums.unbind())
-
-
-@functools.partial(torch.compile, dynamic=True)
-def _patch_sums(points: Tensor, drives: Tensor, top: Tensor) -> Tensor:
-    a: Any = points[:3].unbind()
-    even, odd = mixture.exponents(a, drives.unbind())
-    even = even + points[3] - top
-    terms = mixture.moment_terms(a, (even + odd).exp(), (even - odd).exp())
-    return torch.stack([term.sum(dim=1) for term in terms])
+@fused
+def _kinds(c: Tensor, drive: Tensor, places: Tensor, served: Tensor) -> tuple[Tensor, Tensor]:
+    """Each voxel's curvature, and one number for its material and the level that serves it."""
+    curvature = Mixture(*c.unbind()).curvature + mixture.curvature(drive.unbind())  # type: ignore[arg-type]
+    return curvature, (places * sphere.LEVELS + torch.bucketize(curvature, served)).int()

@@ -9,7 +9,7 @@ import torch
 from polyhpc.core.case import Case
 from polyhpc.core.quantities import Result
 from polyhpc.solver.backends.gpu import GpuBackend, bytes_per_slot
-from polyhpc.solver.backends.torch_tools import fewer_slots, slots_that_fit
+from polyhpc.solver.backends.torch_tools import fewer_slots, padded_slots, slots_that_fit
 from polyhpc.solver.methods.relax.relaxation import Relaxation
 from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.microstructure import Microstructure
@@ -47,10 +47,10 @@ def _solve_shrinking(
     waiting: deque[Numbered] = deque()
     while True:
         waiting.extend(itertools.islice(cases, max(0, slots - len(waiting))))
-        slots = min(slots, len(waiting))
-        loaded = {slot: waiting.popleft() for slot in range(slots)}
+        slots = padded_slots(len(waiting), slots)
+        loaded = {slot: waiting.popleft() for slot in range(min(slots, len(waiting)))}
         try:
-            yield from _solve(problem, loaded, waiting, cases, device)
+            yield from _solve(problem, slots, loaded, waiting, cases, device)
             return
         except RuntimeError as error:
             if not loaded:
@@ -64,13 +64,14 @@ def _solve_shrinking(
 
 def _solve(
     problem: Problem,
+    slots: int,
     loaded: dict[int, Numbered],
     waiting: deque[Numbered],
     cases: Iterator[Numbered],
     device: torch.device,
 ) -> Iterator[Solved]:
     """`loaded` always holds the unfinished case of each slot; a freed slot takes the next one."""
-    backend = GpuBackend(problem, len(loaded), device)
+    backend = GpuBackend(problem, slots, device)
     relaxation = Relaxation(backend)
 
     def begin(slot: int) -> None:
@@ -79,6 +80,10 @@ def _solve(
 
     for slot in loaded:
         begin(slot)
+    for spare in range(len(loaded), slots):
+        # An empty slot would fill with NaN, and it shares its transforms with the others.
+        backend.load(spare, loaded[0][1])
+        backend.saturate(spare, problem.saturated_m(0))
     while loaded:
         for slot, results in relaxation.advance():
             if slot not in relaxation.running:

@@ -1,0 +1,90 @@
+"""The sums over directions in torch, for the voxels that share one of `sphere`'s levels.
+
+The numbers of voxels and patches change with every call, so these kernels take any.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from polyhpc.solver.physics import mixture, sphere
+
+# Directions are summed for this many pairs of a voxel and a patch at a time.
+_PAIRS_AT_ONCE = {"cuda": 2**23, "cpu": 2**15}
+_TYPICAL_LEVEL = 15
+
+
+class Level(NamedTuple):
+    """A `sphere.Level` on a device."""
+
+    points: Tensor
+    centres: Tensor
+    radius: Tensor
+
+    @property
+    def voxels_at_once(self) -> int:
+        return max(_PAIRS_AT_ONCE[self.centres.device.type] // self.centres.shape[1], 1)
+
+
+@functools.lru_cache(maxsize=128)
+def level(number: int, k1: float, k2: float, device: torch.device) -> Level:
+    """The arguments are those of `sphere.level`."""
+    tables = sphere.level(number, k1, k2)
+    return Level(
+        *(torch.tensor(one, dtype=torch.float32, device=device).contiguous() for one in tables)
+    )
+
+
+def moments(drives: Tensor, curvatures: Tensor, voxels: Tensor, level: Level) -> Tensor:
+    """[25, len(voxels)]: the moments of these `voxels` of `drives` [8, all], `curvatures` [all]."""
+    _compile_at_a_typical_size(drives.device)
+    # A single voxel is taken twice, since a size of one would compile again.
+    chosen = voxels.expand(max(len(voxels), 2))
+    return _moments(drives[:, chosen].contiguous(), curvatures[chosen], level)[:, : len(voxels)]
+
+
+@functools.cache
+def _compile_at_a_typical_size(device: torch.device) -> None:
+    """Inductor tunes a kernel to the first sizes that it meets, which might be a few voxels."""
+    typical = level(_TYPICAL_LEVEL, 0.0, 0.0, device)
+    curvature = torch.zeros(typical.voxels_at_once, device=device)
+    _moments(curvature.repeat(8, 1), curvature, typical)
+
+
+def _moments(drives: Tensor, curvature: Tensor, level: Level) -> Tensor:
+    drives, centres = _any_size(drives, 1), _any_size(level.centres, 1)
+    top, matters = _patches_that_matter(drives, _any_size(curvature, 0), centres, level.radius)
+    pairs = matters.nonzero().T.contiguous()
+    return _sums(drives, _any_size(top, 0), _any_size(level.points, 1), _any_size(pairs, 1))
+
+
+def _any_size(tensor: Tensor, axis: int) -> Tensor:
+    torch._dynamo.maybe_mark_dynamic(tensor, axis)
+    return tensor
+
+
+@torch.compile
+def _patches_that_matter(
+    drives: Tensor, curvature: Tensor, centres: Tensor, radius: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The highest exponent of any centre [voxels], and which patches to sum [voxels, patches]."""
+    a: Any = centres[:3].unbind()
+    even, odd = mixture.exponents(a, drives[..., None].unbind())
+    heights = even + centres[3] + odd.abs()
+    top = heights.amax(dim=1)
+    return top, heights > (top - sphere.deepest_centre(curvature, radius))[:, None]
+
+
+@torch.compile
+def _sums(drives: Tensor, top: Tensor, points: Tensor, pairs: Tensor) -> Tensor:
+    """[25, voxels], from `pairs` [2, pairs] of a voxel and a patch."""
+    voxel, patch = pairs.unbind()
+    *a, log_area = points[:, patch].unbind()
+    even, odd = mixture.exponents(a, drives[:, voxel, None].unbind())  # type: ignore[arg-type]
+    even = even + log_area - top[voxel, None]
+    terms = mixture.moment_terms(a, (even + odd).exp(), (even - odd).exp())  # type: ignore[arg-type]
+    of_patches = torch.stack([term.sum(dim=1) for term in terms])
+    sums = top.new_zeros((25, len(top))).index_add_(1, voxel, of_patches)
+    return sums / mixture.total_weight(sums.unbind())
