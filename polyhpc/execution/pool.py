@@ -1,5 +1,6 @@
 """Running items as Dask futures, so that each ends exactly once, as `Done` or `Failed`."""
 
+import asyncio
 import logging
 import math
 import pickle
@@ -138,10 +139,12 @@ class Pool:
     def _submit(self, task: _Task) -> None:
         items = {number: pickle.dumps(self._items[number]) for number in task.numbers}
         retries = max(self._work.attempts - task.attempts - 1, 0)
-        executor = self._client.get_executor(pure=False, retries=retries)
         # Dask sends a lambda by value. A worker that lacks polyhpc then raises, and does not die.
         call = pickle.dumps(partial(run_task, self._work, items))
-        self._futures[executor.submit(lambda: pickle.loads(call)())] = task
+        future = self._client.submit(lambda: pickle.loads(call)(), pure=False, retries=retries)
+        # Dask's own executor raises, or hangs, if the worker dies while its result is fetched.
+        fetch, loop = self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop
+        self._futures[asyncio.run_coroutine_threadsafe(fetch, loop)] = task
 
     def _read(self, future: Future[Report]) -> Iterator[Done | Failed]:
         task = self._futures.pop(future)

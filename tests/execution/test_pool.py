@@ -58,6 +58,23 @@ def test_a_lost_worker_is_replaced_and_costs_its_task_no_attempt(blow, tmp_path)
     assert sorted(outcomes, key=str) == [Done(order, blow), Done(3, 9)]
 
 
+def test_a_worker_may_die_while_its_result_is_on_the_way():
+    with Pool(Work(partial(one_by_one, tasks.act)), [3], ONE, Path("unused")) as pool:
+        scheduler, outcomes = pool._client.cluster.scheduler, []
+
+        async def gather_and_lose_the_worker(keys):
+            scheduler.handlers["gather"] = scheduler.gather
+            reply = await scheduler.gather(keys)
+            await scheduler.remove_worker(next(iter(scheduler.workers)), stimulus_id="test")
+            await asyncio.sleep(0.2)  # The news of the loss arrives first.
+            return reply
+
+        scheduler.handlers["gather"] = gather_and_lose_the_worker
+        while pool.busy:
+            outcomes += pool.collect()
+    assert outcomes == [Done(3, 9)]
+
+
 def test_map_tasks_raises_only_after_the_rest(tmp_path):
     results = {}
     with pytest.raises(PolyhpcError, match=r"1 of 3 tasks failed.*no such crystal"):
