@@ -1,9 +1,9 @@
 """The processes that share a training or an explanation, under torchrun or srun."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ class ProcessGroup:
     size: int = 1
     launched: bool = False
     """Whether torch.distributed is initialised. It may be with a single rank."""
+    for_tensors: Any = None
+    """The torch.distributed group that adds up tensors. Python objects go through gloo."""
 
     @property
     def leads(self) -> bool:
@@ -33,7 +35,7 @@ class ProcessGroup:
     def sum(self, values: torch.Tensor) -> torch.Tensor:
         """Add up `values` over the ranks, in place. Every rank must call this."""
         if self.launched:
-            dist.all_reduce(values)
+            dist.all_reduce(values, group=self.for_tensors)
         return values
 
     def all_values(self, value: Any) -> list[Any]:
@@ -57,6 +59,12 @@ def alone(device: str, local_rank: int = 0) -> ProcessGroup:
         return ProcessGroup(torch.device("cpu"))
     # Slurm may show each task its own GPU alone.
     return ProcessGroup(torch.device("cuda", local_rank % torch.cuda.device_count()))
+
+
+def tensor_backend(gpus: Sequence[str | None]) -> str:
+    """`nccl` or `gloo`, from the UUID of each rank's GPU, or None for a rank on the CPU."""
+    # NCCL refuses two ranks on one GPU.
+    return "nccl" if all(gpus) and len(set(gpus)) == len(gpus) else "gloo"
 
 
 @contextmanager
@@ -86,24 +94,26 @@ def launched_ranks(device: str, output: Path) -> Iterator[ProcessGroup]:
         yield alone(device)
         return
 
-    chosen = alone(device, int(local_rank)).device
+    chosen, gpu = alone(device, int(local_rank)).device, None
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
+        gpu = str(torch.cuda.get_device_properties(chosen).uuid)
+    ranks = ProcessGroup(chosen, int(rank), int(size), launched=True)
     # Gloo prints connection messages on standard output, which is kept for results.
     with stdout_to_stderr():
-        dist.init_process_group(
-            "nccl" if chosen.type == "cuda" else "gloo",
-            store=dist.FileStore(meeting, int(size)) if meeting else None,
-            rank=int(rank),
-            world_size=int(size),
-        )
+        store = dist.FileStore(meeting, ranks.size) if meeting else None
+        dist.init_process_group("gloo", store=store, rank=ranks.rank, world_size=ranks.size)
+        for_tensors = dist.new_group(backend=tensor_backend(ranks.all_values(gpu)))
     try:
-        yield ProcessGroup(chosen, int(rank), int(size), launched=True)
+        yield replace(ranks, for_tensors=for_tensors)
+        # NCCL reads the file for as long as its group lives.
+        dist.barrier()
+        dist.destroy_process_group(for_tensors)
         if meeting:
             # torch's own clean-up has a race that can leave the file behind, so remove it here,
             # between barriers.
             dist.barrier()
-            if int(rank) == 0:
+            if ranks.leads:
                 Path(meeting).unlink()
             dist.barrier()
     finally:

@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 from polyhpc.learn import runs
 from polyhpc.learn.explain.attributions import read_attributions
 from polyhpc.learn.explain.integrated_gradients import explain
+from polyhpc.learn.process_group import tensor_backend
 from polyhpc.learn.settings import ExplainSettings, TrainSettings
 from polyhpc.learn.training.plan import common_points
 from polyhpc.learn.training.train import train
@@ -78,6 +79,12 @@ def test_the_job_scripts_train_and_explain_on_two_nodes(slurm, store, single, tm
     for one, expected in zip(shared, alone, strict=True):
         np.testing.assert_allclose(one.attribution, expected.attribution, atol=1e-9)
     assert not list(tmp_path.rglob(".ranks-*"))
+
+
+def test_nccl_is_used_only_where_each_rank_has_a_gpu_of_its_own():
+    assert tensor_backend(["a"]) == tensor_backend(["a", "b"]) == "nccl"
+    for gpus in (["a", "a"], ["a", "b", "a"], ["a", None], [None]):
+        assert tensor_backend(gpus) == "gloo"
 
 
 def test_ranks_keep_to_the_labels_that_all_of_them_saw():

@@ -96,7 +96,9 @@ class _Epochs:
         # The buffers never change. Broadcasting them would make every forward pass wait for all
         # ranks.
         self.network = (
-            DistributedDataParallel(model, broadcast_buffers=False) if ranks.launched else model
+            DistributedDataParallel(model, broadcast_buffers=False, process_group=ranks.for_tensors)
+            if ranks.launched
+            else model
         )
         labels = torch.cat([item.label for item in items])
         self.points = labels.isfinite().any(dim=2).sum(dim=1).numpy(force=True)
