@@ -9,9 +9,11 @@ CREATE := .bootstrap/bin/python tools/create_environment.py
 all: .venv/.polyhpc
 
 # The same stack with torch's CUDA build, which chooses the BLAS and Python. Login nodes have no
-# driver, so CUDA names the version that the GPU nodes' driver supports.
+# driver, so CUDA names the version that the GPU nodes' driver supports. Triton builds its
+# launcher as it runs, so the nodes need cuda.h and a compiler; the sysroot suits older nodes too.
 cuda: .bootstrap/.ready
 	sed '/- pytorch /s/cpu\*/cuda*/; s/python 3.12.\*/python >=3.12/; /- libblas /d' environment.yml > .bootstrap/environment-cuda.yml
+	printf '  - %s\n' cuda-cudart-dev gcc gxx 'sysroot_linux-64 2.28.*' >> .bootstrap/environment-cuda.yml
 	CONDA_OVERRIDE_CUDA=$(CUDA) $(CREATE) .bootstrap/environment-cuda.yml .venv
 	touch .venv/.stack
 	$(MAKE) all

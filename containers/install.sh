@@ -5,14 +5,14 @@ set -eu
 cd "$(dirname "$0")/.."
 
 case ${1:-} in
-    cpu) target=all compiler= ;;
-    cuda) target=cuda compiler="g++" ;;  # torch.compile builds its kernels as it runs
+    cpu) target=all ;;
+    cuda) target=cuda ;;
     *) echo "DEVICE must be cpu or cuda" >&2; exit 2 ;;
 esac
 
 apt-get update -qq
 DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    ca-certificates make python3-venv $compiler
+    ca-certificates make python3-venv
 
 # The downloads go to a folder that is dropped, so that the image holds each package once.
 XDG_CACHE_HOME=$PWD/.downloads make "$target"
