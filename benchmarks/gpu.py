@@ -1,29 +1,25 @@
-"""Labels a second from the torch back end, and its memory bandwidth beside a plain copy.
+"""The time of a label in torch's batches, as in `polyhpc check-gpu`, with more to choose.
 
-    python benchmarks/gpu.py [--structures 492] [--grid 64] [--device cuda] [--profile]
+    python benchmarks/gpu.py [--method relax domains] [--structures N] [--grid N] [--profile]
 
 Needs torch, NumPy, SciPy, pydantic, PyYAML and psutil. Compilation is left out of the times.
 """
 
 import argparse
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from typing import Any
 
 import torch
 from common import REFERENCE, bench_cases, best_seconds
 
 from polyhpc.core.case import Case
-from polyhpc.core.load import DEFAULT_FIELDS_KA_M
-from polyhpc.solver.backends.gpu import bytes_per_slot
-from polyhpc.solver.backends.torch_tools import slots_that_fit
-from polyhpc.solver.methods.relax.batches import solve_in_batches
+from polyhpc.solver.backends.torch_tools import description
 from polyhpc.solver.methods.relax.minimiser import POINTS
 from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.formats import read_structure
-from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.workflows.check.speed import WORKLOADS, time_labels
 
 
 def least_bytes_per_iteration(problem: Problem) -> int:
@@ -35,8 +31,8 @@ def least_bytes_per_iteration(problem: Problem) -> int:
     return 4 * problem.voxels * (convolutions + voxel_kernels + history)
 
 
-def copy_bytes_per_second(device: torch.device) -> float:
-    source = torch.rand(2**28 if device.type == "cuda" else 2**25, device=device)
+def copy_bytes_per_second(device: str) -> float:
+    source = torch.rand(2**28 if device == "cuda" else 2**25, device=device)
     target = torch.empty_like(source)
 
     def copy_ten_times() -> None:
@@ -48,58 +44,52 @@ def copy_bytes_per_second(device: torch.device) -> float:
 
 
 def measure(
-    title: str, structures: list[Microstructure], stiffness: str, options: argparse.Namespace
+    title: str, structures: list[Microstructure], keys: dict[str, Any], options: argparse.Namespace
 ) -> None:
-    case_of = partial(Case.of, cell_nm=2, stiffness=stiffness)
-    cases = [case_of(structure) for structure in structures]
-    problem = Problem(cases[0].outline)
-    slots = min(
-        len(structures),
-        options.slots or slots_that_fit(bytes_per_slot(problem), problem.voxels, options.device),
-    )
-    solve = partial(solve_in_batches, device=options.device, slots=slots)
-    short = [case_of(one, fields_kA_m=DEFAULT_FIELDS_KA_M[:2]) for one in structures[:slots]]
-    list(solve(short))
-
-    started = time.perf_counter()
-    results = [result for _, sweep in solve(cases) for result in sweep]
-    seconds = time.perf_counter() - started
-    evaluations = sum(result.evaluations for result in results)
-    print(
-        f"{title}, {stiffness}, {slots} at once: {len(results)} labels in {seconds:.2f} s, "
-        f"{len(results) / seconds:.0f} a second, {1e3 * seconds / len(results):.2f} ms each; "
-        f"{sum(result.converged for result in results)} converged; "
-        f"{evaluations / len(results):.1f} evaluations a label; "
-        f"{evaluations * least_bytes_per_iteration(problem) / seconds / 1e9:.0f} GB/s",
-        flush=True,
-    )
+    timing = partial(time_labels, structures, device=options.device, slots=options.slots)
+    _, text, figures = timing(keys)
+    evaluations = figures["evaluations_per_label"]
+    line = f"{title}: {text}; {evaluations:.1f} evaluations a label"
+    if keys["method"] == "relax":
+        problem = Problem(Case.of(structures[0], **keys).outline)
+        moved_bytes = evaluations * least_bytes_per_iteration(problem)
+        line += f"; {moved_bytes / figures['ms_per_label'] / 1e6:.0f} GB/s"
+    print(line, flush=True)
     if options.profile:
         with torch.profiler.profile() as profile:
-            list(solve(short))
+            timing(keys | {"fields_kA_m": keys["fields_kA_m"][:1]})
         print(profile.key_averages().table("self_device_time_total", row_limit=30))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--structures", type=int, default=492)
-    parser.add_argument("--grid", type=int, default=64)
-    parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--stiffness", nargs="+", default=["uniform", "grain"])
+    parser.add_argument("--method", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--structures", type=int)
+    parser.add_argument("--grid", type=int)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--stiffness", nargs="+", default=["uniform", "grain"], help="of relax")
     parser.add_argument("--slots", type=int)
     parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
 
-    recipe = GeneratorSettings.parse({"grid": options.grid, "texture": "mixed"})
+    made = {}
     with ProcessPoolExecutor() as pool:
-        mixed = list(pool.map(partial(generate, recipe, 1), range(options.structures)))
-    hard = [read_structure(REFERENCE / case["structure"]) for case in bench_cases()]
+        for method in options.method:
+            grid, count = WORKLOADS[method].sizes[options.device]
+            make = partial(WORKLOADS[method].structure, options.grid or grid)
+            made[method] = list(pool.map(make, range(options.structures or count)))
 
-    name = torch.cuda.get_device_name() if options.device.type == "cuda" else "CPU"
-    print(f"{name}: a copy moves {copy_bytes_per_second(options.device) / 1e9:.0f} GB/s")
-    for stiffness in options.stiffness:
-        measure(f"mixed textures, {options.grid}³", mixed, stiffness, options)
-        if options.grid == 64:
-            measure("bench.json", hard * max(1, options.structures // 4), stiffness, options)
+    hardware = description(options.device)
+    print(f"{hardware}: a copy moves {copy_bytes_per_second(options.device) / 1e9:.0f} GB/s")
+    if "domains" in made:
+        measure("domains, rods", made["domains"], WORKLOADS["domains"].keys, options)
+    for stiffness in options.stiffness if "relax" in made else ():
+        mixed, keys = made["relax"], WORKLOADS["relax"].keys | {"stiffness": stiffness}
+        measure(f"relax, mixed textures, {stiffness}", mixed, keys, options)
+        if mixed[0].shape[0] == 64:
+            hard = [read_structure(REFERENCE / case["structure"]) for case in bench_cases()]
+            many = hard * max(1, len(mixed) // len(hard))
+            measure(f"relax, bench.json, {stiffness}", many, keys, options)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# The paper's campaign on GPUs, each solving a batch of cases at once. Run `make cuda` first.
+# The paper's campaign on GPUs, each solving a batch of cases at once. See docs/gpu.md.
 #   polyhpc launch-campaign configs/gpu.yaml      or      sbatch jobs/simulate-gpu.sh
 store: runs/gpu
 seed: 1

@@ -1,34 +1,20 @@
 """The reference cases of the domain model, and small structures with large grains."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 
 import polyhpc
 from polyhpc.core.case import Case
 from polyhpc.solver.solve import solve
+from polyhpc.workflows.check import references
 
-REFERENCE = Path(__file__).with_name("reference")
-CASES = json.loads((REFERENCE / "cases.json").read_text())
-
-
-def reference_case(entry):
-    keys = {key: entry[key] for key in ("boundary", "stress_mpa", "fields_kA_m")}
-    structure = polyhpc.load(REFERENCE / entry["structure"])
-    material = {phase: REFERENCE / name for phase, name in enumerate(entry["materials"], 1)}
-    return Case.of(structure, material=material, field_order="given", **keys)
+REFERENCE = references.DOMAINS
+CASES = references.entries(REFERENCE)
+reference_case = references.domains_case
 
 
 def assert_matches(entry, results):
-    found = {
-        "lambda_ppm": 1e6 * column(results, "lambda_eff"),
-        "strain_ppm": 1e6 * column(results, "mean_strain")[:, 0],
-        "polarisation_T": column(results, "polarisation_T"),
-    }
-    for name, values in found.items():
-        allowed = entry["tolerance"] * np.abs(entry[name]).max()
-        np.testing.assert_allclose(values, entry[name], rtol=0, atol=allowed, err_msg=name)
+    assert all(result.converged for result in results)
+    assert references.domains_error(entry, results) <= entry["tolerance"]
 
 
 def grains(grid=(8, 7, 6), count=8, seed=1, cell_nm=5000, **keys):

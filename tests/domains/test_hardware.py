@@ -74,6 +74,22 @@ def test_each_case_of_a_batch_gets_the_label_of_the_cpu(on_torch):
         )
 
 
+def test_compiled_kernels_match_the_reference_and_serve_the_last_batch():
+    import torch
+
+    from polyhpc.solver.methods.domains.gpu import solve_in_batches
+
+    [entry] = [entry for entry in CASES if entry["structure"] == "twins.npz"]
+    solving = solve_in_batches([reference_case(entry)] * 3, torch.device("cpu"), slots=2)
+    with torch._dynamo.error_on_graph_break(True):
+        found = [next(solving)]
+    with torch.compiler.set_stance("fail_on_recompile"):
+        found += solving
+    assert [position for position, _ in found] == [0, 1, 2]
+    for _, results in found:
+        assert_matches(entry, results)
+
+
 def test_a_batch_that_runs_out_of_memory_is_halved(on_torch, monkeypatch):
     import torch
 

@@ -9,6 +9,7 @@ import polyhpc
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.workflows import design_search
+from polyhpc.workflows.check import references
 from tests.learn.cases import structure
 from tests.support import ROOT, command, json_lines
 
@@ -39,7 +40,7 @@ def test_it_is_small_and_is_what_its_campaign_and_metrics_say():
 
 @pytest.mark.parametrize("name", ["rod", "random"])
 def test_it_is_close_to_an_independent_solver(name):
-    folder = ROOT / "tests" / "domains" / "reference"
+    folder = references.DOMAINS
     [case] = [
         one
         for one in json.loads((folder / "cases.json").read_text())

@@ -20,8 +20,9 @@ from polyhpc.store.reader import open_store
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.workflows.check import references
 from tests.learn.cases import settings, structure
-from tests.support import ROOT, command
+from tests.support import command
 
 VERSION_1 = Path(__file__).with_name("version-1")
 
@@ -113,7 +114,7 @@ def test_the_shipped_model_is_small_and_predicts_what_its_metrics_rest_on():
 
 
 def test_the_shipped_model_is_close_to_an_independent_solver():
-    folder = ROOT / "tests" / "solver" / "reference"
+    folder = references.RELAX
     [reference] = [
         case
         for case in json.loads((folder / "cases.json").read_text())

@@ -13,13 +13,18 @@ from polyhpc.structure.formats import read_structure
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import GeneratorSettings
+from polyhpc.workflows.check import references
 
-REFERENCE = Path(__file__).with_name("reference")
+REFERENCE = references.RELAX
+BENCH = Path(__file__).with_name("reference")
 FAULTS = Path(__file__).with_name("faults")
 PERMALLOY = FAULTS / "soft.yaml"
-SMALL = json.loads((REFERENCE / "cases.json").read_text())
-LARGE = json.loads((REFERENCE / "bench.json").read_text())
-SETTING_KEYS = ("cell_nm", "stiffness", "boundary", "stress_mpa")
+SMALL = references.entries(REFERENCE)
+# These are too large for the package, so they name their structures by a whole path.
+LARGE = [
+    case | {"structure": BENCH / case["structure"]}
+    for case in json.loads((BENCH / "bench.json").read_text())
+]
 
 
 def simulate(structure, fields_kA_m, keys=None, comm=None, **options):
@@ -30,11 +35,12 @@ def simulate(structure, fields_kA_m, keys=None, comm=None, **options):
 
 
 def case_name(case):
-    return "-".join(str(case[key]) for key in ("structure", *SETTING_KEYS[1:]))
+    keys = (str(case[key]) for key in references.RELAX_KEYS[1:])
+    return "-".join([Path(case["structure"]).name, *keys])
 
 
 def reference(case):
-    settings = {key: case[key] for key in SETTING_KEYS}
+    settings = {key: case[key] for key in references.RELAX_KEYS}
     return read_structure(REFERENCE / case["structure"]), settings
 
 

@@ -1,12 +1,16 @@
 """The torch back end: on its CPU device everywhere, and on a GPU where there is one."""
 
 import contextlib
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounter
+from torch._inductor.exc import InductorError
 
 from polyhpc.core.case import Case, Conditions, Outline
 from polyhpc.errors import InputError
@@ -25,7 +29,7 @@ from tests.solver.cases import (
     ppm,
     reference,
 )
-from tests.support import polyhpc
+from tests.support import ROOT, polyhpc
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 FIELDS = [1000.0, 600.0, 300.0]
@@ -91,15 +95,58 @@ def test_every_quantity_matches_the_cpu_path():
             assert ours.energies_J_m3 == pytest.approx(theirs.energies_J_m3, abs=20)
 
 
-def test_each_formula_traces_whole():
+def test_compiled_kernels_match_the_reference_and_serve_every_batch_of_up_to_four():
     """A graph break would split a fused kernel, and might make the GPU wait for the host."""
-    with (
-        torch.compiler.set_stance("default", force_backend="eager"),
-        torch._dynamo.error_on_graph_break(True),
-    ):
-        [results] = solve([polycrystal()], CPU, fields=[1000.0])
-    torch.compiler.reset()
-    assert results[0].converged
+    case = SMALL[0]
+    structure, settings = reference(case)
+    with torch._dynamo.error_on_graph_break(True):
+        for results in solve([structure] * 3, CPU, settings, case["fields_kA_m"]):
+            assert ppm(results) == pytest.approx(case["lambda_eff_ppm"], rel=0.005)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for count in (2, 4):
+            other = settings | {"cell_nm": 3, "boundary": "free", "stress_mpa": -10 * count}
+            assert ppm(solve([structure] * count, CPU, other, [900.0])[-1])[0] > 0
+
+
+def test_a_function_is_still_compiled_after_many_grids():
+    double, counter = torch_tools.fused(lambda field: 2 * field), CompileCounter()
+    with torch.compiler.set_stance("default", force_backend=counter):
+        for size in range(2, 14):
+            double(torch.ones(size))
+    assert counter.frame_count == 12
+
+
+def test_batches_have_few_sizes():
+    assert {torch_tools.padded_slots(cases, 32) for cases in range(1, 500)} == {1, 4, 16, 32}
+
+
+def test_the_programs_beside_python_are_found_without_activation():
+    program = (
+        "import shutil, polyhpc.solver.backends.torch_tools; print(shutil.which('python'), end='')"
+    )
+    bare = os.environ | {"PATH": os.defpath}
+    found = subprocess.check_output([sys.executable, "-c", program], env=bare, text=True)
+    assert Path(found).parent == Path(sys.executable).parent
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        InductorError(torch.OutOfMemoryError(), None),
+        InductorError(RuntimeError("Triton Error [CUDA]: out of memory"), None),
+        RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"),
+    ],
+)
+def test_each_report_of_a_lack_of_memory_halves_the_batch(error):
+    assert torch_tools.fewer_slots(error, 8, "rod", 10**9) == 4
+    with pytest.raises(InputError, match=r"rod: takes 1\.0 GB"):
+        torch_tools.fewer_slots(error, 1, "rod", 10**9)
+
+
+def test_another_error_of_the_compiler_is_not_taken_for_a_lack_of_memory():
+    with pytest.raises(InductorError, match="ptxas"):
+        torch_tools.fewer_slots(InductorError(RuntimeError("no ptxas"), None), 8, "rod", 1)
 
 
 def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(monkeypatch):
@@ -137,7 +184,7 @@ def test_a_gpu_that_really_runs_out_of_memory():
 
 def test_the_batch_follows_from_free_memory(monkeypatch):
     problem = Problem(Outline((64, 64, 64), (2, 2, 2), Conditions.parse({})))
-    monkeypatch.setattr(torch_tools, "available_bytes", lambda: 10 * bytes_per_slot(problem))
+    monkeypatch.setattr(torch_tools, "available_bytes", lambda: 15 * bytes_per_slot(problem))
     assert torch_tools.slots_that_fit(bytes_per_slot(problem), problem.voxels, CPU) == 8
 
 
@@ -161,4 +208,4 @@ torch.compiler.set_stance("force_eager")
 [(_, results)] = solve_in_batches([Case.of(polycrystal(), fields_kA_m=800)], torch.device("cpu"))
 assert 500 < ppm(results)[0] < 1500
 """
-    subprocess.run([sys.executable, "-c", program], check=True, cwd=REFERENCE.parents[2])
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)

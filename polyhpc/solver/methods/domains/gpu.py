@@ -60,7 +60,7 @@ def _solve(
     problem: DomainProblem, cases: Sequence[Case], slots: int, device: torch.device
 ) -> list[list[Result]]:
     """Spare slots repeat the last case, so they need no more steps than it does."""
-    composites, padded = [*map(Composite.of, cases)], [*cases, *cases[-1:] * (slots - len(cases))]
+    composites, padded = [*map(Composite.of, cases)], [*cases, *[cases[-1]] * (slots - len(cases))]
     newton = Newton(GpuBackend(problem, padded, device))
     by_field = [newton.results(field_kA_m)[: len(cases)] for field_kA_m in problem.load.path_kA_m]
     return [

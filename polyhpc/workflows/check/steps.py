@@ -1,0 +1,74 @@
+"""Runs the steps of the check in child processes, so that a crash or a hang fails one step."""
+
+import pickle
+import pkgutil
+import tempfile
+import time
+import traceback
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from polyhpc.core.progress import note
+from polyhpc.errors import InputError, PolyhpcError
+from polyhpc.execution.supervisor import Supervisor
+from polyhpc.execution.work import Work, one_by_one
+from polyhpc.workflows.check.trial import Finding, Trial
+
+# The campaign comes first: a GPU in exclusive mode would refuse its worker once we had used it.
+STEPS = {
+    "campaign": "campaign:launch_a_campaign",
+    "relax": "solving:check_relax",
+    "domains": "solving:check_domains",
+    "train": "learning:check_training",
+    "explain": "learning:check_explanation",
+    "relax-speed": "speed:time_relax",
+    "domains-speed": "speed:time_domains",
+}
+_STEP_LIMIT_S = 900
+
+
+class Row(NamedTuple):
+    step: str
+    seconds: float
+    finding: Finding
+
+
+def chosen_steps(names: Collection[str]) -> list[str]:
+    """These of `STEPS` in their order, or all of them if none is named."""
+    if unknown := [name for name in names if name not in STEPS]:
+        raise InputError(f"only: {unknown[0]} is not a step; choose among {', '.join(STEPS)}.")
+    return [name for name in STEPS if name in names or not names]
+
+
+def run_steps(names: Collection[str], device: str) -> Iterator[Row]:
+    """Yield a row as each of these `STEPS` ends. `device` is `cuda` or `cpu`."""
+    waiting = list(names)
+    with tempfile.TemporaryDirectory(prefix="polyhpc-check-") as folder:
+        step = partial(_step, Trial(device, Path(folder)))
+        work = Work(partial(one_by_one, step), timeout_s=_STEP_LIMIT_S)
+        while waiting:
+            # An error can leave CUDA unusable in its process, so the next step gets a new one.
+            with closing(Supervisor(work)) as child:
+                fault = ""
+                while waiting and not fault:
+                    name, began = waiting.pop(0), time.monotonic()
+                    note(f"checking {name}")
+                    report = child.run({0: pickle.dumps(name)}, cancelled=lambda: False)
+                    fault = report.fault.strip().partition("\n")[0]
+                    finding = Finding(False, fault) if fault else pickle.loads(report.results[0])
+                    yield Row(name, time.monotonic() - began, finding)
+
+
+def _step(trial: Trial, name: str) -> Finding:
+    try:
+        return pkgutil.resolve_name(f"{__package__}.{STEPS[name]}")(trial)
+    except ModuleNotFoundError as error:
+        raise PolyhpcError(f"needs {error.name}, which is not installed") from None
+    except PolyhpcError:
+        raise
+    except Exception:
+        traceback.print_exc()  # A row has no room for a compiler's report.
+        raise
