@@ -1,6 +1,7 @@
 """Install an environment.yml into a folder with py-rattler, so that no conda is needed."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,4 @@ async def create(environment_file: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2])))
+    os._exit(0)  # rattler's threads can crash Python as it shuts down, which would stop make.
