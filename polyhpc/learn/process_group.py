@@ -106,10 +106,10 @@ def launched_ranks(device: str, output: Path) -> Iterator[ProcessGroup]:
         for_tensors = dist.new_group(backend=tensor_backend(ranks.all_values(gpu)))
     try:
         yield replace(ranks, for_tensors=for_tensors)
-        # NCCL reads the file for as long as its group lives.
-        dist.barrier()
-        dist.destroy_process_group(for_tensors)
         if meeting:
+            # NCCL reads the file for as long as its group lives, so that group ends first.
+            dist.barrier()
+            dist.destroy_process_group(for_tensors)
             # torch's own clean-up has a race that can leave the file behind, so remove it here,
             # between barriers.
             dist.barrier()
