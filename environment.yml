@@ -9,7 +9,7 @@ dependencies:
   - python 3.12.*
   - pip >=24
   - setuptools >=70
-  # Numerics. MKL exports FFTW's symbols and breaks mpi4py-fft, so the BLAS is OpenBLAS.
+  # Numerics. MKL exports symbols that clash with FFTW's, so the BLAS is OpenBLAS.
   - libblas * *openblas
   - numpy >=2.0
   - scipy >=1.15
@@ -18,7 +18,6 @@ dependencies:
   # MPI and time stepping
   - mpich >=4.2
   - mpi4py >=4.0
-  - mpi4py-fft >=2.0.6
   - petsc >=3.22 real*
   - petsc4py >=3.22
   # Campaigns and the store

@@ -58,8 +58,9 @@ def launch_campaign(
 
 
 def _on_own_cores(campaign: "Campaign") -> "Campaign":
+    from polyhpc.core.limits import usable_cores
     from polyhpc.core.srun import typed_in_srun_shell
-    from polyhpc.execution.cluster import ClusterSettings, usable_cores
+    from polyhpc.execution.cluster import ClusterSettings
 
     if typed_in_srun_shell():
         raise InputError(

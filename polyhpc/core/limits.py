@@ -24,6 +24,11 @@ MIN_CELL_NM, MAX_CELL_NM = 0.05, 1e7
 _BYTES_TO_HOLD_A_VOXEL = 16
 
 
+def usable_cores() -> int:
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return int(os.environ.get("SLURM_CPUS_PER_TASK") or len(allowed) or psutil.cpu_count() or 1)
+
+
 def available_bytes(processes: int = 1) -> int:
     """What each of several processes on this machine may still allocate."""
     shared = [psutil.virtual_memory().available]

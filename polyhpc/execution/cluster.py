@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import psutil
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from polyhpc.core.limits import usable_cores
 from polyhpc.core.settings import Settings
 from polyhpc.errors import InputError
 
@@ -149,11 +149,6 @@ class ClusterSettings(Settings):
             )
         most_jobs = math.ceil(self.workers / workers) if self.workers else self.jobs
         return JobShape(cores, workers, most_jobs or 10, gpu)
-
-
-def usable_cores() -> int:
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    return int(os.environ.get("SLURM_CPUS_PER_TASK") or len(allowed) or psutil.cpu_count() or 1)
 
 
 def walltime_s(text: str, kind: str) -> int:

@@ -143,8 +143,9 @@ class Pool:
         call = pickle.dumps(partial(run_task, self._work, items))
         future = self._client.submit(lambda: pickle.loads(call)(), pure=False, retries=retries)
         # Dask's own executor raises, or hangs, if the worker dies while its result is fetched.
-        fetch, loop = self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop
-        self._futures[asyncio.run_coroutine_threadsafe(fetch, loop)] = task
+        fetch = self._client.gather(future, asynchronous=True)
+        loop: Any = self._client.loop
+        self._futures[asyncio.run_coroutine_threadsafe(fetch, loop.asyncio_loop)] = task
 
     def _read(self, future: Future[Report]) -> Iterator[Done | Failed]:
         task = self._futures.pop(future)

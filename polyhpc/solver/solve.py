@@ -11,6 +11,7 @@ from polyhpc.core.numerics import Hardware
 from polyhpc.core.quantities import Result
 from polyhpc.errors import InputError
 from polyhpc.solver.backends.ranks import Ranks
+from polyhpc.solver.backends.threads import Threads, most_threads
 from polyhpc.solver.backends.voxel_fields import VoxelFields
 from polyhpc.solver.methods import domains, llg, relax, stiffness
 from polyhpc.solver.methods.interface import GpuMethod, Method
@@ -35,10 +36,14 @@ def solve(
     """A result for each field of the case, in visiting order.
 
     With an mpi4py `comm`, its ranks share the case. Only rank 0 needs to pass it, and every rank
-    gets the results. `observe` is called on every rank as each field is solved; a GPU gives it no
-    voxels. `options` go to the method, such as the time series and checkpoint of `llg`.
+    gets the results. A process on its own shares a large case among threads instead.
+
+    `observe` is called on every rank as each field is solved; a GPU gives it no voxels. `options`
+    go to the method, such as the time series and checkpoint of `llg`.
     """
     ranks = ranks_of(comm)
+    if case and ranks.size == 1:
+        ranks.threads = Threads(most_threads(case.outline.voxels))
 
     def checked() -> Conditions:
         assert case is not None
@@ -64,6 +69,7 @@ def solve(
         results.append(result)
         if observe:
             observe(result, voxels)
+    ranks.release()  # Not after an error, since it would wait for ranks that had none.
     return results
 
 

@@ -41,7 +41,7 @@ class Box:
 
     def result(self):
         self.gradient()
-        averages = self.slab.averages(self.state, self.slab.new_field(3))
+        averages = self.slab.averages(self.state)
         unused = {"converged": True, "evaluations": 1, "seconds": 0, "torque": 0}
         return field_result(self.slab.problem, 0, averages, self.energies, **unused)
 

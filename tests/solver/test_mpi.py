@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from polyhpc.solver.solve import ranks_of
 from tests.slurm import slurm  # noqa: F401
 from tests.solver.cases import FAULTS, REFERENCE, polycrystal, simulate
 from tests.support import LOOPBACK, ROOT, json_lines, polyhpc
@@ -25,9 +27,9 @@ def mpiexec(ranks):
     return (*LOOPBACK, str(Path(sys.executable).with_name("mpiexec")), "-n", str(ranks))
 
 
-def run_on_ranks(ranks, function):
+def run_on_ranks(ranks, function, launcher=()):
     program = f"from tests.solver.test_mpi import {function.__name__} as main; main()"
-    command = [*mpiexec(ranks), sys.executable, "-c", program]
+    command = [*launcher, *mpiexec(ranks), sys.executable, "-c", program]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=ROOT)
 
 
@@ -50,6 +52,16 @@ def print_cases():
         print(json.dumps(rows))
 
 
+def print_whether_memory_is_shared():
+    from mpi4py import MPI
+
+    ranks = ranks_of(MPI.COMM_WORLD)
+    shared = [ranks.shared_zeros((mb, 2**18), np.dtype("f4")) is not None for mb in (1, 100)]
+    ranks.release()
+    if ranks.rank == 0:
+        print(json.dumps(shared))
+
+
 def fail_on_later_ranks():
     from polyhpc.solver.backends import launcher
 
@@ -65,12 +77,30 @@ def serial():
     return solve_cases()
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
-def test_any_number_of_ranks_gives_the_serial_labels(ranks, serial):
+@pytest.mark.parametrize(
+    ("ranks", "nodes"), [(1, 1), (2, 1), (3, 1), (4, 1), (2, 2), (3, 3), (4, 2)]
+)
+def test_any_number_of_ranks_gives_the_serial_labels(ranks, nodes, serial, monkeypatch):
+    monkeypatch.setenv("MPIR_CVAR_NUM_CLIQUES", str(nodes))  # MPICH takes each for a node.
     done = run_on_ranks(ranks, print_cases)
     assert done.returncode == 0, done.stderr
     for found, expected in zip(json.loads(done.stdout), serial, strict=True):
         assert found == pytest.approx(expected, rel=5e-4)
+
+
+def test_only_the_ranks_of_one_node_share_memory(monkeypatch):
+    assert json.loads(run_on_ranks(2, print_whether_memory_is_shared).stdout)[0]
+    monkeypatch.setenv("MPIR_CVAR_NUM_CLIQUES", "2")
+    assert json.loads(run_on_ranks(2, print_whether_memory_is_shared).stdout) == [False, False]
+
+
+def test_ranks_do_not_overfill_the_shared_memory_of_a_container():
+    mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
+    container = "unshare", "--mount", "sh", "-c", mount, "sh"
+    if subprocess.call([*container, "true"], stderr=subprocess.DEVNULL):
+        pytest.skip("a private /dev/shm needs root")
+    done = run_on_ranks(2, print_whether_memory_is_shared, container)
+    assert json.loads(done.stdout) == [True, False]
 
 
 def test_the_command_prints_each_result_once():

@@ -93,7 +93,7 @@ def test_a_crystal_leaves_its_saddle_however_it_is_turned_about_the_field(field_
 
 
 def test_no_step_is_planned_from_a_point_above_the_last_accepted_one(monkeypatch):
-    evaluate, advance, energies, accepted = CpuBackend.evaluate, CpuBackend.advance, [], []
+    iterate, energies, accepted = CpuBackend.iterate, [], []
     start_field, rises, overshoots = CpuBackend.start_field, [], []
 
     def close_one_solve(*arguments):
@@ -104,18 +104,14 @@ def test_no_step_is_planned_from_a_point_above_the_last_accepted_one(monkeypatch
         accepted.clear()
         start_field(*arguments)
 
-    def recording_evaluate(backend):
-        terms, torque = evaluate(backend)
-        energies.append(terms.sum())
-        return terms, torque
-
-    def recording_advance(backend, along_s, along_z):
-        if along_z.any():
+    def recording_iterate(backend, step):
+        if step[-1, 0]:  # It has a part along the gradient, so it is no retreat.
             accepted.append(energies[-1])
-        return advance(backend, along_s, along_z)
+        found = iterate(backend, step)
+        energies.append(found[1:6].sum())
+        return found
 
-    monkeypatch.setattr(CpuBackend, "evaluate", recording_evaluate)
-    monkeypatch.setattr(CpuBackend, "advance", recording_advance)
+    monkeypatch.setattr(CpuBackend, "iterate", recording_iterate)
     monkeypatch.setattr(CpuBackend, "start_field", close_one_solve)
     labels(polycrystal(grains=20, texture="fibre", cell_nm=1000), [50], precision="float64")
     assert max(overshoots) > 1e-6, "this case no longer tries an uphill step"

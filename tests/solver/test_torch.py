@@ -151,17 +151,17 @@ def test_another_error_of_the_compiler_is_not_taken_for_a_lack_of_memory():
 
 def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(monkeypatch):
     structures = [polycrystal((6, 6, 6), 6, seed) for seed in range(9)]
-    evaluate, sizes = GpuBackend.evaluate, []
+    iterate, sizes = GpuBackend.iterate, []
 
-    def fails_midway_when_large(backend):
-        sizes.append(len(backend.zeros()))
+    def fails_midway_when_large(backend, step):
+        sizes.append(backend.slots)
         if sizes[-1] > 1 and len(sizes) % 45 == 0:
             raise torch.OutOfMemoryError
-        return evaluate(backend)
+        return iterate(backend, step)
 
     with torch.compiler.set_stance("force_eager"):
         expected = [ppm(results) for results in solve(structures, CPU)]
-        monkeypatch.setattr(GpuBackend, "evaluate", fails_midway_when_large)
+        monkeypatch.setattr(GpuBackend, "iterate", fails_midway_when_large)
         found = [ppm(results) for results in solve(structures, CPU, slots=4)]
     assert set(sizes) == {4, 2, 1}
     np.testing.assert_allclose(found, expected, rtol=5e-4)

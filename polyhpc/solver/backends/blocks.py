@@ -1,6 +1,7 @@
 """A CPU process' slab of the box as blocked fields, and formulas that run on 16 voxels at once."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,13 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc.core.case import Case
-from polyhpc.solver.backends import lanes
+from polyhpc.solver.backends import lanes, loops
 from polyhpc.solver.backends.convolution import Stage
 from polyhpc.solver.backends.jit import bare_kernel
 from polyhpc.solver.backends.lanes import WIDTH
 from polyhpc.solver.backends.ranks import Array, Ranks
 from polyhpc.solver.backends.slab import scatter
+from polyhpc.solver.backends.threads import spans
 from polyhpc.structure.orientation import from_bunge
+
+# A loop over the blocks is cut into spans that are long beside the cost of a call.
+_LEAST_SPAN, _MOST_SPANS = 512, 64
 
 
 class Blocks:
@@ -28,8 +33,9 @@ class Blocks:
         self.ranks, self.voxels = ranks, self.grain_ids.size
         self._grain_materials = np.array(ranks.from_root(lambda: case and case.grain_materials()))
         self._grain_voxels = ranks.sum(np.bincount(self.grain_ids.ravel(), minlength=len(euler)))
+        blocks = math.ceil(self.voxels / WIDTH)
+        self._spans = spans(blocks, max(_LEAST_SPAN, math.ceil(blocks / _MOST_SPANS)))
         self.orientation = self._by_grain(from_bunge(euler).as_quat())
-        self._of_block = lanes.blocked(1, 1)
 
     def zeros(self, rows: int) -> Array:
         return lanes.blocked(rows, self.voxels)
@@ -39,7 +45,18 @@ class Blocks:
         return self._by_grain(np.array(table)[self._grain_materials])
 
     def _by_grain(self, table: Array) -> Array:
-        return lanes.as_blocked(table.T.astype(np.float32)[:, self.grain_ids.ravel()])
+        field, of_grain = self.zeros(table.shape[1]), np.ascontiguousarray(table, np.float32)
+        ids, blocks = self.grain_ids.reshape(-1), field["lanes"]
+
+        def fill(span: slice) -> None:
+            _look_up(of_grain, ids[WIDTH * span.start : WIDTH * span.stop], blocks[span])
+
+        self.each_span(fill)
+        return field
+
+    def each_span(self, work: Callable[[slice], Any]) -> list[Any]:
+        """What `work` returns for each of the spans of blocks that threads share."""
+        return self.ranks.threads.map(work, self._spans)
 
     def run(
         self,
@@ -54,13 +71,18 @@ class Blocks:
         `c` is a named tuple of constants, or a `lanes.named` field of them. Returns the volume
         means of up to 16 terms, which the formula returns beside its rows.
         """
-        sums = np.zeros(WIDTH)
-        _over_voxels(formula)(c, numbers, inputs, outputs, self._of_block, sums)
-        return self.ranks.sum(sums) / self.outline.voxels
+        loop = _over_voxels(formula)
+
+        def sums_of(span: slice) -> Array:
+            sums = np.zeros(WIDTH)
+            loop(c, numbers, inputs, outputs, span.start, span.stop, sums)
+            return sums
+
+        return self.ranks.sum(np.sum(self.each_span(sums_of), axis=0)) / self.outline.voxels
 
     def grain_means(self, field: Array, row: int) -> NDArray[np.float64]:
         [values] = lanes.as_rows(field, self.voxels, slice(row, row + 1))
-        sums = np.bincount(self.grain_ids.ravel(), values, len(self._grain_voxels))
+        sums = loops.grain_sums(self.grain_ids.reshape(-1), values, len(self._grain_voxels))
         return self.ranks.sum(sums) / self._grain_voxels
 
     def grid(self, field: Array, rows: slice) -> Array:
@@ -82,18 +104,26 @@ def draining(field: Array, count: int) -> Stage:
 
 @functools.cache
 def _over_voxels(formula: Callable[..., Any]) -> Callable[..., None]:
-    def run(c: Any, numbers: Any, inputs: Any, outputs: Any, of_block: Array, sums: Array) -> None:
-        for block in range(len(inputs[0])):
+    def run(
+        c: Any, numbers: Any, inputs: Any, outputs: Any, first: int, stop: int, sums: Array
+    ) -> None:
+        for block in range(first, stop):
             lanes.prefetch(inputs + outputs, block + 1)  # Large grids do not fit the cache.
             rows, terms = formula(lanes.constants(c, block), numbers, *lanes.load(inputs, block))
             lanes.store(outputs, block, rows)
-            lanes.store((of_block,), 0, ((lanes.totals(terms),),))
-            for index in range(WIDTH):
-                sums[index] += of_block[0].lanes[0, index]
+            lanes.add_to(sums, lanes.totals(terms))
 
     # Each gets cache files of its own.
     run.__qualname__ = f"{formula.__module__.split('.')[-2]}.{formula.__name__}"
     return bare_kernel(run)
+
+
+@bare_kernel
+def _look_up(of_grain: Array, grain_ids: Array, field: Array) -> None:
+    """Write each voxel's row of a table to a field [block, row, lane]."""
+    for v in range(len(grain_ids)):
+        for row in range(of_grain.shape[1]):
+            field[v // WIDTH, row, v % WIDTH] = of_grain[grain_ids[v], row]
 
 
 @bare_kernel

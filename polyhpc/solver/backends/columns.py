@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from polyhpc.solver.backends.jit import inlined, kernel
+from polyhpc.solver.backends.jit import bare_kernel, inlined
 from polyhpc.solver.backends.ranks import Array
 
 
@@ -91,7 +91,7 @@ def _starts(
     return ky * nz, (ny - ky) % ny * nz, (block * planes + x) * row + wave * len(columns) * 2 * nz
 
 
-@kernel
+@bare_kernel
 def split_columns(
     columns: Array,
     planes: int,
@@ -119,7 +119,7 @@ def split_columns(
                     i, k = i + 2, k + 4
 
 
-@kernel
+@bare_kernel
 def join_columns(
     columns: Array, planes: int, ny: int, nz: int, waves: int, spectrum: Array, first_x: int
 ) -> None:

@@ -1,26 +1,30 @@
 """The minimiser's back end on CPUs: one case, on one process or spread over MPI ranks."""
 
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from polyhpc.solver.backends.jit import inlined, kernel
+from polyhpc.solver.backends.jit import bare_kernel, inlined, kernel
+from polyhpc.solver.backends.loops import three, unit
 from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.backends.slab import Slab
-from polyhpc.solver.methods.relax.minimiser import LONGEST_TURN_RADIANS, POINTS
+from polyhpc.solver.methods.relax.lbfgs import LONGEST_TURN_RADIANS, POINTS
 from polyhpc.solver.physics.observables import Averages
-from polyhpc.solver.physics.voxel import Vector, dot
+from polyhpc.solver.physics.voxel import Vector, dot, plus
 
 TILE = 2048
 
 
 class CpuBackend:
-    """See `interface.Backend`. The points stand in a ring, and `_ages` lists it newest first."""
+    """See `interface.Backend`. The points stand in a ring, and `_ages` lists it newest first.
 
-    xp: ModuleType = np
-    unchecked_iterations = 0
+    A piece of the slab is moved just before its evaluation, while it is still in the cache.
+    """
+
+    slots = 1
+    iterations_between_looks = 1
 
     def __init__(self, slab: Slab) -> None:
         self.problem = slab.problem
@@ -29,7 +33,7 @@ class CpuBackend:
         self._points = slab.new_field(POINTS, components)
         self._preconditioned = slab.new_field(POINTS, components)
         self._gradient = slab.new_field(components)
-        self._ages = np.arange(POINTS)
+        self._ages = list(range(POINTS))
         self._applied = 0.0
         self._newer, self._older = slab.new_field(2, components)
         self._longest_turn = slab.dtype.type(LONGEST_TURN_RADIANS)
@@ -38,11 +42,16 @@ class CpuBackend:
     def state(self) -> Array:
         return self._points[self._ages[0]]
 
-    def zeros(self, *shape: int) -> Array:
-        return np.zeros((1, *shape))
+    def table(self, columns: Sequence[Sequence[float]]) -> Array:
+        return np.array(columns, float).T
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return function
+    def for_each_slot(self, formula: Callable[..., Any], *kinds: Any) -> Callable[..., Array]:
+        # On single numbers, Python is thirty times as fast as NumPy.
+        def call(*tables: Array) -> Array:
+            named = (kind(*table[:, 0].tolist()) for kind, table in zip(kinds, tables, strict=True))
+            return np.array(formula(_choose, *named), float)[:, None]
+
+        return call
 
     def grains(self, slot: int) -> int:
         return self._slab.grains
@@ -52,53 +61,46 @@ class CpuBackend:
 
     def keep(self, slot: int) -> None:
         self._newer, self._older = self._older, self._newer
-        self._newer[...] = self.state
-
-    def recall(self, slot: int) -> None:
-        self.state[...] = self._older
+        rows = range(len(self._newer))
+        self._slab.ranks.threads.map(lambda row: np.copyto(self._newer[row], self.state[row]), rows)
 
     def predict(self, slot: int, weight: float) -> None:
         real = self._slab.dtype.type
-        _predict(self._newer, self._older, real(weight), self._longest_turn, self.state)
+        kept = self._newer, self._older, real(weight)
+        self._slab.each_piece(_predict, *kept, self._longest_turn, self.state)
 
     def compare(self, slot: int, weight: float) -> tuple[float, tuple[float, ...]]:
-        sums = _compare(self.state, self._newer, self._older, weight, self._slab.voxels)
-        *mean_m, squared = self._mean(sums).tolist()
+        sums = self._slab.each_piece(_compare, self.state, self._newer, self._older, weight)
+        *mean_m, squared = self._slab.mean(sums).tolist()
         return squared**0.5, tuple(mean_m)
 
     def start_field(self, slot: int, applied: float, tilt: list[Array]) -> None:
         self._applied = applied
         self._slab.tilt(self.state, tilt)
 
-    def evaluate(self) -> tuple[Array, Array]:
-        energies, torque = self._slab.evaluate(self.state, self._applied, self._gradient)
-        return energies[None], np.array([torque])
-
-    def precondition(self) -> tuple[Array, Array]:
-        newest = self._preconditioned[self._ages[0]]
-        self._slab.smooth(self._gradient, self.problem.curvature(self._applied), 1.0, newest)
-        newest[3:] = self._gradient[3:]
-        sg, zg = self._mean(
-            _products(
-                self._points, self._preconditioned, self._ages, self._gradient, self._slab.voxels
-            )
-        )
-        return sg[None, :-1], zg[None]
-
-    def advance(self, along_s: Array, along_z: Array) -> Array:
-        dtype = self._slab.dtype
-        slope = _advance(
-            self._points, self._preconditioned, self._ages, self._gradient, self._slab.voxels,
-            along_s[0].astype(dtype), along_z[0].astype(dtype), self._longest_turn,
-        )  # fmt: skip
-        self._ages = np.roll(self._ages, 1)
-        return self._mean(np.array([slope]))
+    def iterate(self, step: Array) -> Array:
+        slab, gradient, move = self._slab, self._gradient, None
+        if step.any():
+            weights = tuple(step[:, 0].astype(slab.dtype))
+            move = partial(_advance, *self._history(), gradient, weights, self._longest_turn)
+            self._ages = self._ages[-1:] + self._ages[:-1]
+        found = slab.move_and_evaluate(move, self.state, self._applied, gradient)
+        products = partial(_products, *self._history(), gradient)
+        shift = self.problem.curvature(self._applied)
+        return np.append(found, slab.smooth(gradient, shift, products))[:, None]
 
     def averages(self, slot: int) -> Averages:
-        return self._slab.averages(self.state, scratch=self._gradient)
+        return self._slab.averages(self.state)
 
-    def _mean(self, own_sums: Array) -> Array:
-        return self._slab.ranks.sum(own_sums) / self.problem.voxels
+    def _history(self) -> tuple[Array, ...]:
+        """x₀, x₁, x₂, z₀, z₁ and z₂."""
+        return tuple(
+            ring[age] for ring in (self._points, self._preconditioned) for age in self._ages
+        )
+
+
+def _choose(condition: bool, then: float, otherwise: float) -> float:
+    return then if condition else otherwise
 
 
 @inlined
@@ -108,23 +110,35 @@ def _cut(step: Vector, longest: float) -> float:
 
 
 @kernel
-def _predict(newer: Array, older: Array, weight: float, longest_turn: float, out: Array) -> None:
+def _predict(
+    newer: Array,
+    older: Array,
+    weight: float,
+    longest_turn: float,
+    out: Array,
+    first: int,
+    count: int,
+) -> None:
+    cut = np.empty(count, out.dtype)
+    for i in range(count):
+        v = np.uint64(first + i)
+        step = plus(three(newer, 0, v), out.dtype.type(-1), three(older, 0, v))
+        cut[i] = weight * _cut((weight * step[0], weight * step[1], weight * step[2]), longest_turn)
     for c in range(len(out)):
-        for v in range(np.uint64(out.shape[1])):
-            out[c, v] = weight * (newer[c, v] - older[c, v])
-    for v in range(np.uint64(out.shape[1])):
-        cut = _cut((out[0, v], out[1, v], out[2, v]), longest_turn)
-        for c in range(len(out)):
-            out[c, v] = newer[c, v] + cut * out[c, v]
+        for i in range(count):
+            v = np.uint64(first + i)
+            out[c, v] = newer[c, v] + cut[i] * (newer[c, v] - older[c, v])
 
 
 @kernel
-def _compare(state: Array, newer: Array, older: Array, weight: float, voxels: int) -> Array:
+def _compare(
+    state: Array, newer: Array, older: Array, weight: float, first: int, count: int
+) -> Array:
     """The sums of m's three components, and of its squared difference from the prediction."""
     sums = np.zeros(4)
     for c in range(3):
         total = squared = 0.0
-        for v in range(np.uint64(voxels)):
+        for v in range(np.uint64(first), np.uint64(first + count)):
             total += state[c, v]
             squared += (state[c, v] - newer[c, v] - weight * (newer[c, v] - older[c, v])) ** 2
         sums[c] = total
@@ -132,70 +146,63 @@ def _compare(state: Array, newer: Array, older: Array, weight: float, voxels: in
     return sums
 
 
-@kernel
+@bare_kernel
 def _products(
-    points: Array, preconditioned: Array, ages: Array, gradient: Array, voxels: int
-) -> Array:
-    sums = np.zeros((2, len(ages)))
+    x0: Array, x1: Array, x2: Array, z0: Array, z1: Array, z2: Array,
+    gradient: Array, smoothed: Array, first: int, count: int,
+) -> tuple[float, ...]:  # fmt: skip
+    """Write z₀, from the piece `smoothed` and the slack's gradient. Sum `Found`'s products."""
+    t0 = t1 = t2 = t3 = t4 = 0.0
     for c in range(len(gradient)):
-        for start in range(0, voxels, TILE):
-            for i, age in enumerate(ages):
-                older = ages[min(i + 1, len(ages) - 1)]
-                sg = zg = gradient.dtype.type(0)
-                for v in range(np.uint64(start), np.uint64(min(start + TILE, voxels))):
-                    sg += (points[age, c, v] - points[older, c, v]) * gradient[c, v]
-                    zg += preconditioned[age, c, v] * gradient[c, v]
-                sums[0, i] += sg
-                sums[1, i] += zg
-    return sums
+        newest = smoothed[c] if c < 3 else gradient[c, first:]
+        for start in range(0, count, TILE):
+            s0 = s1 = p0 = p1 = p2 = gradient.dtype.type(0)
+            for i in range(np.uint64(start), np.uint64(min(start + TILE, count))):
+                v = np.uint64(first) + i
+                g = gradient[c, v]
+                s0, s1 = s0 + (x0[c, v] - x1[c, v]) * g, s1 + (x1[c, v] - x2[c, v]) * g
+                p0 += newest[i] * g
+                p1, p2 = p1 + (newest[i] - z1[c, v]) * g, p2 + (z1[c, v] - z2[c, v]) * g
+                z0[c, v] = newest[i]
+            t0, t1, t2, t3, t4 = t0 + s0, t1 + s1, t2 + p0, t3 + p1, t4 + p2
+    return t0, t1, t2, t3, t4
 
 
 @kernel
 def _advance(
-    points: Array,
-    preconditioned: Array,
-    ages: Array,
-    gradient: Array,
-    voxels: int,
-    along_s: Array,
-    along_z: Array,
-    longest_turn: float,
-) -> float:
-    """Write the next point over the oldest one."""
-    components, newest, oldest = len(gradient), ages[0], ages[-1]
-    real = gradient.dtype.type
-    moved = np.empty((components, TILE + 16), gradient.dtype)
-    cut = np.empty(TILE, gradient.dtype)
+    x0: Array, x1: Array, x2: Array, z0: Array, z1: Array, z2: Array,
+    gradient: Array, weights: tuple[float, ...], longest_turn: float, first: int, count: int,
+) -> float:  # fmt: skip
+    """Write the next point over the oldest one. Sum the step times the gradient."""
+    less_s1, less_u1, along_s, along_u, along_z = weights
+    moved = np.empty(7 * TILE, gradient.dtype)  # a row for each component, and the cut
     slope = 0.0
-    for start in range(0, voxels, TILE):
-        size = min(TILE, voxels - start)
-        for c in range(components):
-            b = along_z[-1]
-            for j in range(size):
-                moved[c, j] = b * preconditioned[oldest, c, np.uint64(start + j)]
-            for i in range(len(along_s)):
-                a, b, age, older = along_s[i], along_z[i], ages[i], ages[i + 1]
-                if a == 0 and b == 0:
-                    continue
-                for j in range(size):
-                    v = np.uint64(start + j)
-                    step = points[age, c, v] - points[older, c, v]
-                    moved[c, j] += a * step + b * preconditioned[age, c, v]
-        for j in range(size):
-            cut[j] = _cut((moved[0, j], moved[1, j], moved[2, j]), longest_turn)
-        for c in range(components):
-            for j in range(size):
-                moved[c, j] = points[newest, c, np.uint64(start + j)] + cut[j] * moved[c, j]
-        for j in range(size):
-            x, y, z = moved[0, j], moved[1, j], moved[2, j]
-            inverse = real(1) / np.sqrt(x * x + y * y + z * z)
-            moved[0, j], moved[1, j], moved[2, j] = inverse * x, inverse * y, inverse * z
-        for c in range(components):
-            partial = real(0)
-            for j in range(size):
-                v = np.uint64(start + j)
-                partial += (moved[c, j] - points[newest, c, v]) * gradient[c, v]
-            for j in range(size):
-                points[oldest, c, np.uint64(start + j)] = moved[c, j]
-            slope += partial
+    for start in range(first, first + count, TILE):
+        size = min(TILE, first + count - start)
+        for c in range(len(gradient)):
+            for i in range(size):
+                v = np.uint64(start + i)
+                s = (x0[c, v] - x1[c, v]) - less_s1 * (x1[c, v] - x2[c, v])
+                u = (z0[c, v] - z1[c, v]) - less_u1 * (z1[c, v] - z2[c, v])
+                moved[np.uint64(c * TILE + i)] = along_s * s + along_u * u + along_z * z0[c, v]
+            for i in range(size if less_s1 or less_u1 else 0):
+                v = np.uint64(start + i)
+                x1[c, v] += less_s1 * (x1[c, v] - x2[c, v])
+                z1[c, v] += less_u1 * (z1[c, v] - z2[c, v])
+        for i in range(size):
+            step = moved[i], moved[TILE + i], moved[2 * TILE + i]
+            cut = moved[6 * TILE + i] = _cut(step, longest_turn)
+            m = plus(three(x0, 0, np.uint64(start + i)), cut, step)
+            moved[i], moved[TILE + i], moved[2 * TILE + i] = unit(m)
+        for c in range(3, len(gradient)):
+            for i in range(size):
+                j = np.uint64(c * TILE + i)
+                moved[j] = x0[c, np.uint64(start + i)] + moved[6 * TILE + i] * moved[j]
+        for c in range(len(gradient)):
+            total = gradient.dtype.type(0)
+            for i in range(size):
+                v, new = np.uint64(start + i), moved[np.uint64(c * TILE + i)]
+                total += (new - x0[c, v]) * gradient[c, v]
+                x2[c, v] = new
+            slope += total
     return slope

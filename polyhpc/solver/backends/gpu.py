@@ -4,8 +4,8 @@ A field is indexed [component, slot, x, y, z]. The formulas are those of `voxel`
 on whole tensors and fused by `torch.compile`.
 """
 
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from polyhpc.solver.backends import torch_tools
 from polyhpc.solver.backends.torch_tools import fused, volume_mean
-from polyhpc.solver.methods.relax.minimiser import LONGEST_TURN_RADIANS, POINTS
+from polyhpc.solver.methods.relax.lbfgs import LONGEST_TURN_RADIANS, POINTS
 from polyhpc.solver.physics import voxel, wave
 from polyhpc.solver.physics.constants import Constants
 from polyhpc.solver.physics.observables import Averages
@@ -26,28 +26,27 @@ from polyhpc.structure.orientation import from_bunge
 
 def bytes_per_slot(problem: Problem) -> int:
     """The states, the orientations and grain ids, and four 8-component arrays for the FFTs."""
-    rows = (2 * POINTS + 5) * problem.components + 4 + 2 + 4 * 8
+    rows = (2 * POINTS + 7) * problem.components + 4 + 2 + 4 * 8
     return rows * problem.voxels * problem.dtype.itemsize
 
 
 class GpuBackend:
     """See `interface.Backend`."""
 
-    xp: ModuleType = torch
-    unchecked_iterations = 2
+    iterations_between_looks = 2
 
     def __init__(self, problem: Problem, slots: int, device: torch.device) -> None:
         self.problem = problem
-        self._slots = slots
+        self.slots = slots
         self._device = device
         self._dtype = getattr(torch, problem.dtype.name)
         self._constants = self._tensor(problem.constants)
         self._axes = torch_tools.spectral_axes(problem.axes, self._tensor)
 
         self._points = [self._field(problem.components) for _ in range(POINTS)]
-        self._preconditioned = [self._field(problem.components) for _ in range(POINTS - 1)]
+        self._preconditioned = [self._field(problem.components) for _ in range(POINTS)]
         self._newer, self._older = self._field(problem.components), self._field(problem.components)
-        self._gradient = self._field(0)
+        self._gradient = self._field(problem.components)
         self._orientation = self._field(4)
         self._applied = self._tensor(np.zeros((slots, 1, 1, 1)))
         self._curvature = torch.ones_like(self._applied)
@@ -57,7 +56,7 @@ class GpuBackend:
         return torch.tensor(values, dtype=self._dtype, device=self._device)
 
     def _field(self, rows: int) -> Tensor:
-        shape = (rows, self._slots, *self.problem.shape)
+        shape = (rows, self.slots, *self.problem.shape)
         return torch.zeros(shape, dtype=self._dtype, device=self._device)
 
     def load(self, slot: int, structure: Microstructure) -> None:
@@ -66,14 +65,15 @@ class GpuBackend:
         self._grains[slot] = ids.flatten(), ids.flatten().bincount()
         self._orientation[:, slot] = self._tensor(from_bunge(structure.euler).as_quat().T)[:, ids]
         # A case that blew up must leave no NaN behind.
-        for field in (*self._points, *self._preconditioned, self._newer, self._older):
+        for field in (*self._points, *self._preconditioned, self._gradient, self._newer):
             field[:, slot] = 0
 
-    def zeros(self, *shape: int) -> Tensor:
-        return torch.zeros((self._slots, *shape), dtype=torch.float64, device=self._device)
+    def table(self, columns: Sequence[Sequence[float]]) -> Tensor:
+        rows = np.ascontiguousarray(np.transpose(columns))
+        return torch.tensor(rows, dtype=torch.float64, device=self._device)
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return fused(function)
+    def for_each_slot(self, formula: Callable[..., Any], *kinds: Any) -> Callable[..., Tensor]:
+        return partial(_on_tables, formula, kinds)
 
     def grains(self, slot: int) -> int:
         return len(self._grains[slot][1])
@@ -85,9 +85,6 @@ class GpuBackend:
     def keep(self, slot: int) -> None:
         self._older[:, slot] = self._newer[:, slot]
         self._newer[:, slot] = self._points[0][:, slot]
-
-    def recall(self, slot: int) -> None:
-        self._points[0][:, slot] = self._older[:, slot]
 
     def predict(self, slot: int, weight: float) -> None:
         step = weight * (self._newer[:, slot] - self._older[:, slot])
@@ -107,26 +104,22 @@ class GpuBackend:
         m.addcmul_((x[:, :, None] * y[:, None])[..., None], z[:, None, None])
         m /= m.square().sum(0).sqrt()
 
-    def evaluate(self) -> tuple[Tensor, Tensor]:
-        arguments = (self._points[0], self._orientation, self._constants)
-        response = self._convolve(_sources(*arguments), torch_tools.respond, self._constants)
-        self._gradient, energies, torque = _gradients(*arguments, response, self._applied)
-        return energies, torque
+    def iterate(self, step: Tensor) -> Tensor:
+        point, x1, z1, slope = _advance(self._points, self._preconditioned, self._gradient, step)
+        self._points = [point, self._points[0], x1]
+        self._preconditioned = [self._preconditioned[0], z1]
 
-    def precondition(self) -> tuple[Tensor, Tensor]:
+        arguments = (point, self._orientation, self._constants)
+        response = self._convolve(_sources(*arguments), torch_tools.respond, self._constants)
+        self._gradient, energies_and_torque = _gradients(*arguments, response, self._applied)
+        del response
+
         newest = self._convolve(self._gradient[:3], _smooth, self._curvature)
         if self.problem.components > 3:
             newest = torch.cat([newest, self._gradient[3:]])
         self._preconditioned.insert(0, newest)
-        return _products(self._points, self._preconditioned, self._gradient)
-
-    def advance(self, along_s: Tensor, along_z: Tensor) -> Tensor:
-        point, slope = _advance(
-            self._points, self._preconditioned, self._gradient, along_s, along_z
-        )
-        self._points = [point, *self._points[:-1]]
-        self._preconditioned.pop()
-        return slope
+        products = _products(self._points, self._preconditioned, self._gradient)
+        return torch.cat([slope[None], energies_and_torque, products])
 
     def averages(self, slot: int) -> Averages:
         state = self._points[0][:, slot].contiguous()
@@ -161,15 +154,21 @@ def _cut(step: Any) -> Tensor:
 
 
 @fused
+def _on_tables(formula: Callable[..., Any], kinds: Any, *tables: Tensor) -> Tensor:
+    named = [kind(*table.unbind()) for kind, table in zip(kinds, tables, strict=True)]
+    return torch.stack([row.double() for row in formula(torch.where, *named)])
+
+
+@fused
 def _sources(state: Tensor, orientation: Tensor, constants: Tensor) -> Tensor:
     m, slack = _m_and_slack(state)
     strain = voxel.eigenstrain(m, slack, _rows(orientation), Constants(*_rows(constants)))
-    return torch.stack([*m, *strain])
+    return torch_tools.stacked([*m, *strain])
 
 
 @fused
 def _smooth(spectrum: Tensor, axes: Any, scale: float, curvature: Tensor) -> Tensor:
-    return torch.stack(wave.smoothed(_rows(scale * spectrum), torch_tools.mode(axes), curvature, 1))
+    return torch.stack(wave.smoothed(_rows(scale * spectrum), torch_tools.mode(axes), curvature))
 
 
 @fused
@@ -180,7 +179,7 @@ def _stiffen(spectrum: Tensor, axes: Any, scale: float) -> Tensor:
 @fused
 def _gradients(
     state: Tensor, orientation: Tensor, constants: Tensor, response: Tensor, applied: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Tensor]:
     m, slack = _m_and_slack(state)
     rows, c = _rows(response), Constants(*_rows(constants))
     on_m, on_slack, energies = voxel.descent(
@@ -188,37 +187,31 @@ def _gradients(
     )
     gradient = [*on_m, *on_slack][: len(state)]
     torque = _inner(gradient, gradient).amax((-2, -1)).amax(-1).sqrt().double()
-    return torch.stack(gradient), torch.stack([volume_mean(term) for term in energies], -1), torque
+    return torch.stack(gradient), torch.stack([*map(volume_mean, energies), torque])
 
 
 @fused
-def _products(points: list[Tensor], preconditioned: list[Tensor], gradient: Tensor) -> Any:
-    steps = [points[i] - points[i + 1] for i in range(POINTS - 1)]
-    return tuple(
-        torch.stack([volume_mean(vector * gradient).sum(0) for vector in vectors], -1)
-        for vectors in (steps, preconditioned)
-    )
+def _products(points: list[Tensor], preconditioned: list[Tensor], gradient: Tensor) -> Tensor:
+    (x0, x1, x2), (z0, z1, z2) = points, preconditioned
+    vectors = x0 - x1, x1 - x2, z0, z0 - z1, z1 - z2
+    return torch.stack([volume_mean(each * gradient).sum(0) for each in vectors])
 
 
 @fused
 def _advance(
-    points: list[Tensor],
-    preconditioned: list[Tensor],
-    gradient: Tensor,
-    along_s: Tensor,
-    along_z: Tensor,
-) -> tuple[Tensor, Tensor]:
-    weights = _rows(torch.cat([along_s, along_z], 1).to(gradient.dtype).T[..., None, None, None])
-    wanted = []
-    for row in range(len(gradient)):
-        steps = [points[i][row] - points[i + 1][row] for i in range(POINTS - 1)]
-        wanted.append(_inner(weights, steps + [z[row] for z in preconditioned]))
+    points: list[Tensor], preconditioned: list[Tensor], gradient: Tensor, step: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The next point, the moved x₁ and z₁, and the step times the gradient."""
+    (x0, x1, x2), (z0, z1, z2) = points, preconditioned
+    less_s1, less_u1, *along = _rows(step.to(gradient.dtype)[..., None, None, None])
+    x1, z1 = x1 + less_s1 * (x1 - x2), z1 + less_u1 * (z1 - z2)
+    wanted = _rows(_inner(along, (x0 - x1, z0 - z1, z0)))
     cut = _cut(wanted)
-    moved = [old + cut * change for old, change in zip(_rows(points[0]), wanted, strict=True)]
+    moved = [old + cut * change for old, change in zip(_rows(x0), wanted, strict=True)]
     inverse = torch.rsqrt(_inner(moved[:3], moved[:3]))
     moved[:3] = [inverse * component for component in moved[:3]]
-    step = [new - old for new, old in zip(moved, _rows(points[0]), strict=True)]
-    return torch.stack(moved), volume_mean(_inner(step, _rows(gradient)))
+    taken = [new - old for new, old in zip(moved, _rows(x0), strict=True)]
+    return torch.stack(moved), x1, z1, volume_mean(_inner(taken, _rows(gradient)))
 
 
 @fused

@@ -1,7 +1,6 @@
 """What the descent and the minimiser ask of a back end."""
 
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,30 +9,30 @@ from numpy.typing import NDArray
 from polyhpc.solver.physics.observables import Averages
 from polyhpc.solver.physics.problem import Problem
 
-# A float64 NumPy array or torch tensor whose first axis runs over the back end's slots.
-PerSlot = Any
+Table = Any
+"""A float64 NumPy array or torch tensor, with a column for each slot."""
 
 
 class Backend(Protocol):
     """Holds a case in each slot, with its latest points x₀, x₁, … (x₀ the newest).
 
-    g is the gradient at x₀, zᵢ the preconditioned gradient at xᵢ, and sᵢ = xᵢ − xᵢ₊₁ a step.
-    Products are means over the voxels. Each slot also keeps two equilibria, `older` and `newer`.
+    gᵢ is the gradient at xᵢ, and zᵢ the preconditioned gradient. sᵢ = xᵢ − xᵢ₊₁ is a step, and
+    uᵢ = zᵢ − zᵢ₊₁. Products are means over the voxels. Each slot also keeps two equilibria, `older`
+    and `newer`.
 
-    At any voxel where a step of `predict` or `advance` is longer than `LONGEST_TURN_RADIANS`, it is
+    At any voxel where a step of `predict` or `iterate` is longer than `LONGEST_TURN_RADIANS`, it is
     cut to that length.
     """
 
     problem: Problem
-    xp: ModuleType
-    """numpy or torch."""
-    unchecked_iterations: int
-    """Iterations between looks at the results; 0 where there is one slot and a look is free."""
+    slots: int
+    iterations_between_looks: int
+    """A look at the results makes the host wait for a GPU."""
 
-    def zeros(self, *shape: int) -> PerSlot: ...
+    def table(self, columns: Sequence[Sequence[float]]) -> Table: ...
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """The same function of `PerSlot` values, made quick to call."""
+    def for_each_slot(self, formula: Callable[..., Any], *kinds: Any) -> Callable[..., Table]:
+        """A function of tables, from `formula(where, *named tuples)` of these `kinds`."""
 
     def grains(self, slot: int) -> int:
         """How many the slot's structure has."""
@@ -44,9 +43,6 @@ class Backend(Protocol):
     def keep(self, slot: int) -> None:
         """Copy x₀ to `newer`, whose former state becomes `older`."""
 
-    def recall(self, slot: int) -> None:
-        """Set x₀ to `older`."""
-
     def predict(self, slot: int, weight: float) -> None:
         """Set x₀ to `newer` plus a step of `weight` × (`newer` − `older`), for `start_field`."""
 
@@ -56,13 +52,11 @@ class Backend(Protocol):
     def start_field(self, slot: int, applied: float, tilt: list[NDArray[np.float64]]) -> None:
         """Set the reduced field, and turn x₀ by a tilt from `tilt.tilt_factors`."""
 
-    def evaluate(self) -> tuple[PerSlot, PerSlot]:
-        """Find g; return the terms of the energy and the largest |g|."""
+    def iterate(self, step: Table) -> Table:
+        """Go to the next point, with m normalised, and return `lbfgs.Found` there.
 
-    def precondition(self) -> tuple[PerSlot, PerSlot]:
-        """Find z₀; return every sᵢ·g and every zᵢ·g."""
-
-    def advance(self, along_s: PerSlot, along_z: PerSlot) -> PerSlot:
-        """Step to x₀ + Σ aᵢ sᵢ + Σ bᵢ zᵢ with m normalised; return the new s₀ times the old g."""
+        `step` has the first five rows of `lbfgs.Search`. x₁ and z₁ are first moved, to take
+        `less_s1` × s₁ from s₀ and `less_u1` × u₁ from u₀. The step is then along s₀, u₀ and z₀.
+        """
 
     def averages(self, slot: int) -> Averages: ...

@@ -13,9 +13,10 @@ from numba.extending import register_jitable
 
 from polyhpc.solver.physics import voxel, wave
 
-# NaN and infinity keep their meaning, so that a solve that blows up is seen to.
+# `nnan` lets products with a constant zero vanish. A NaN still spreads through sums, but a kernel
+# cannot test for it, so Python does.
 _OPTIONS: dict[str, Any] = {
-    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "nnan"},
     "error_model": "numpy",
 }
 _CONFIG: Any = numba.config
@@ -25,6 +26,7 @@ _SOLVER = Path(__file__).parent.parent
 _INLINED_FILES = (
     "backends/jit.py",
     "backends/lanes.py",
+    "backends/loops.py",
     "methods/domains/formulas.py",
     "methods/stiffness/formulas.py",
     *(f"physics/{name}.py" for name in ("constants", "mixture", "sphere", "voxel", "wave")),

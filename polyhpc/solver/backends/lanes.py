@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from polyhpc.solver.backends.jit import inlined
-from polyhpc.solver.backends.ranks import Array
+from polyhpc.solver.backends.ranks import Array, aligned_zeros
 
 WIDTH = 16
 _FLOATS, _INTEGERS = (ir.VectorType(item, WIDTH) for item in (ir.FloatType(), ir.IntType(32)))
@@ -43,10 +43,7 @@ class _Model(models.PrimitiveModel):
 def blocked(rows: int, items: int) -> Array:
     """Zeros for this many items. Its `["lanes"]` is a view as [block, row, lane]."""
     dtype = np.dtype([("lanes", np.float32, (rows, WIDTH))])
-    size = -(-items // WIDTH) * dtype.itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64  # A load that straddles two cache lines takes twice as long.
-    return memory[start : start + size].view(dtype)
+    return aligned_zeros((-(-items // WIDTH),), dtype)
 
 
 def as_blocked(rows: Array) -> Array:
@@ -288,3 +285,17 @@ def totals(_: Any, items: Any) -> Any:
         return vectors[0]
 
     return LANES(items), generate
+
+
+@intrinsic
+def add_to(_: Any, sums: Any, lanes: Any) -> Any:
+    """Add each lane to its item of a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        doubles = ir.VectorType(ir.DoubleType(), WIDTH)
+        data = context.make_array(sums)(context, builder, values[0]).data
+        place = builder.bitcast(data, doubles.as_pointer())
+        total = builder.fadd(builder.load(place, align=8), builder.fpext(values[1], doubles))
+        builder.store(total, place, align=8)
+
+    return types.void(sums, lanes), generate

@@ -36,7 +36,6 @@ def world() -> Any:
         return None
     os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
     try:
-        import mpi4py_fft  # noqa: F401
         from mpi4py import MPI
     except ImportError as error:
         fault = f"{size} ranks need {error.name}; build with `make`, or install the `mpi` extra."

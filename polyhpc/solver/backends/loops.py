@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polyhpc.solver.backends.jit import inlined, kernel
+from polyhpc.solver.backends.jit import bare_kernel, inlined, kernel
 from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.physics import voxel, wave
 from polyhpc.solver.physics.constants import Constants
@@ -16,10 +16,19 @@ from polyhpc.solver.physics.constants import Constants
 # Sums run in the fields' precision over this many voxels, and in float64 beyond.
 TILE = 512
 
+Rows = tuple[int, ...]
+"""The rows of a state. A loop is compiled for each length of this, and drops the slack it lacks."""
+
 
 @inlined
-def _three(field: Array, row: int, i: Any) -> Any:
+def three(field: Array, row: int, i: Any) -> Any:
     return field[row, i], field[row + 1, i], field[row + 2, i]
+
+
+@inlined
+def unit(v: voxel.Vector) -> voxel.Vector:
+    inverse = np.reciprocal(np.sqrt(voxel.dot(v, v)))
+    return inverse * v[0], inverse * v[1], inverse * v[2]
 
 
 @inlined
@@ -33,20 +42,14 @@ def _five(field: Array, row: int, i: Any) -> Any:
 
 
 @inlined
-def _slack(state: Array, present: Any, i: Any) -> Any:
-    """Rows that the state lacks are zero, without a branch."""
-    last = len(state) - 1
+def _slack(state: Array, rows: Rows, i: Any) -> Any:
+    """Rows that the state lacks are zero."""
+    zero = state.dtype.type(0)
     return (
-        present[0] * state[min(3, last), i],
-        present[1] * state[min(4, last), i],
-        present[2] * state[min(5, last), i],
+        state[3, i] if len(rows) > 3 else zero,
+        state[4, i] if len(rows) > 4 else zero,
+        state[5, i] if len(rows) > 5 else zero,
     )
-
-
-@inlined
-def _slack_rows(state: Array) -> Any:
-    rows = len(state)
-    return np.float32(rows > 3), np.float32(rows > 4), np.float32(rows > 5)
 
 
 @inlined
@@ -59,56 +62,58 @@ def _flush(tile: Array, size: int, field: Array, start: int) -> None:
 
 @kernel
 def sources(
-    state: Array, orientation: Array, c: Constants, first: int, count: int, piece: Array
+    state: Array, rows: Rows, orientation: Array, c: Constants, piece: Array, first: int, count: int
 ) -> None:
     """Write m and the eigenstrain of `count` voxels to the 8 rows of `piece`."""
-    tile = np.empty(8 * TILE, state.dtype)
-    present = _slack_rows(state)
+    tile = np.empty(5 * TILE, state.dtype)
     for start in range(0, count, TILE):
         size = min(TILE, count - start)
         for i in range(size):
             v = np.uint64(first + start + i)
-            m = _three(state, 0, v)
-            e = voxel.eigenstrain(m, _slack(state, present, v), _four(orientation, v), c)
-            tile[i], tile[TILE + i], tile[2 * TILE + i] = m
-            tile[3 * TILE + i], tile[4 * TILE + i], tile[5 * TILE + i] = e[0], e[1], e[2]
-            tile[6 * TILE + i], tile[7 * TILE + i] = e[3], e[4]
-        _flush(tile, size, piece, start)
+            m, q = three(state, 0, v), _four(orientation, v)
+            e = voxel.eigenstrain(m, _slack(state, rows, v), q, c)
+            tile[i], tile[TILE + i], tile[2 * TILE + i], tile[3 * TILE + i], tile[4 * TILE + i] = e
+        _flush(tile, size, piece[3:], start)
+        for row in range(3):
+            for i in range(size):
+                piece[row, np.uint64(start + i)] = state[row, np.uint64(first + start + i)]
 
 
 @kernel
 def gradients(
     state: Array,
+    rows: Rows,
     orientation: Array,
     c: Constants,
     applied: float,
+    gradient: Array,
+    piece: Array,
     first: int,
     count: int,
-    piece: Array,
-    gradient: Array,
-    energies: Array,
-    peaks: Array,
-) -> None:
-    """From the field and stress in `piece`. Adds to `energies`; raises `peaks` to |gradient|²."""
-    tile = np.empty(6 * TILE, state.dtype)
-    present = _slack_rows(state)
-    zero = c.half - c.half
+) -> tuple[float, ...]:
+    """From the field and stress in `piece`. Returns each energy's sum, and the top |gradient|²."""
+    tile, peaks = np.empty(6 * TILE, state.dtype), np.zeros(TILE, state.dtype)
+    zero = state.dtype.type(0)
+    s0 = s1 = s2 = s3 = s4 = 0.0
     for start in range(0, count, TILE):
         size = min(TILE, count - start)
         e0 = e1 = e2 = e3 = e4 = zero
         for i in range(size):
             v, p = np.uint64(first + start + i), np.uint64(start + i)
             g, s, e = voxel.descent(
-                _three(state, 0, v), _slack(state, present, v), _four(orientation, v),
-                _three(piece, 0, p), _five(piece, 3, p), applied, c,
+                three(state, 0, v), _slack(state, rows, v), _four(orientation, v),
+                three(piece, 0, p), _five(piece, 3, p), applied, c,
             )  # fmt: skip
             tile[i], tile[TILE + i], tile[2 * TILE + i] = g
-            tile[3 * TILE + i], tile[4 * TILE + i], tile[5 * TILE + i] = s
+            squared = voxel.dot(g, g)
+            if len(rows) > 3:
+                tile[3 * TILE + i], tile[4 * TILE + i], tile[5 * TILE + i] = s
+                squared += voxel.dot(s, s)
             e0, e1, e2, e3, e4 = e0 + e[0], e1 + e[1], e2 + e[2], e3 + e[3], e4 + e[4]
-            peaks[i] = max(peaks[i], voxel.dot(g, g) + voxel.dot(s, s))
+            peaks[i] = max(peaks[i], squared)
         _flush(tile, size, gradient, first + start)
-        for term, total in enumerate((e0, e1, e2, e3, e4)):
-            energies[term] += total
+        s0, s1, s2, s3, s4 = s0 + e0, s1 + e1, s2 + e2, s3 + e3, s4 + e4
+    return s0, s1, s2, s3, s4, np.float64(peaks.max())
 
 
 @inlined
@@ -120,9 +125,9 @@ def _line(block: Array, line: int, waves: int, length: int) -> Any:
     return x, y, block[x, y * length :]
 
 
-@kernel
+@bare_kernel
 def respond(
-    block: Array, waves: int, first_wave: int, xs: Array, ys: Array, zs: Array, c: Constants
+    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, c: Constants
 ) -> None:
     """Turn the spectra of m and the eigenstrain into those of the field and the stress."""
     n, u = zs.shape[1], np.uint64
@@ -138,9 +143,9 @@ def respond(
             b[i3], b[i4], b[i5], b[i6], b[i7] = stress
 
 
-@kernel
+@bare_kernel
 def respond_with_pressure(
-    block: Array, waves: int, first_wave: int, xs: Array, ys: Array, zs: Array, c: Constants
+    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, c: Constants
 ) -> None:
     """The same with a ninth row, for the mean normal components."""
     n, u = zs.shape[1], np.uint64
@@ -156,9 +161,9 @@ def respond_with_pressure(
             b[i3], b[i4], b[i5], b[i6], b[i7] = stress
 
 
-@kernel
+@bare_kernel
 def relieve(
-    block: Array, waves: int, first_wave: int, xs: Array, ys: Array, zs: Array, c: Constants
+    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, c: Constants
 ) -> None:
     """Turn the spectrum of a stress into that of its `wave.relieving_strain`, in six rows."""
     n, u = zs.shape[1], np.uint64
@@ -174,16 +179,9 @@ def relieve(
             b[i5] = c.third * trace
 
 
-@kernel
+@bare_kernel
 def smooth(
-    block: Array,
-    waves: int,
-    first_wave: int,
-    xs: Array,
-    ys: Array,
-    zs: Array,
-    shift: float,
-    stray: float,
+    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, shift: float
 ) -> None:
     n, u = zs.shape[1], np.uint64
     for line in range(len(block) * waves):
@@ -192,33 +190,60 @@ def smooth(
         for z in range(n):
             at = wave.mode(along_x, along_y, _four(zs, z))
             i0, i1, i2 = u(z), u(z + n), u(z + 2 * n)
-            b[i0], b[i1], b[i2] = wave.smoothed((b[i0], b[i1], b[i2]), at, shift, stray)
+            b[i0], b[i1], b[i2] = wave.smoothed((b[i0], b[i1], b[i2]), at, shift)
+
+
+@bare_kernel
+def tilt(state: Array, along_x: Array, across: Array, first: int, count: int) -> None:
+    """Add along_x [3, own x] times across [3, plane] to m on whole planes, and normalise it."""
+    plane = across.shape[1]
+    for x in range(first // plane, (first + count) // plane):
+        for c in range(3):
+            for i in range(plane):
+                state[c, np.uint64(x * plane + i)] += along_x[c, x] * across[c, i]
+    for v in range(np.uint64(first), np.uint64(first + count)):
+        state[0, v], state[1, v], state[2, v] = unit(three(state, 0, v))
 
 
 @kernel
 def totals(
     state: Array,
+    rows: Rows,
     orientation: Array,
     c: Constants,
+    local_lambda: Array,
     stiffened: Array,
-    grain_ids: Array,
-    of_grain: Array,
+    first: int,
+    count: int,
 ) -> Array:
-    """Sums of m, ε0, ε0 with the slack's strain, and m·stiffened; adds each grain's ε0_xx."""
+    """Sums of m, ε0, ε0 with the slack's strain, and m times the piece `stiffened`.
+
+    Writes ε0_xx to `local_lambda`.
+    """
     sums = np.zeros(14)
-    piece = np.empty((8, TILE + 16), state.dtype)
-    for first in range(0, len(grain_ids), TILE):
-        size = min(TILE, len(grain_ids) - first)
-        sources(state, orientation, c, first, size, piece)
+    tile = np.empty((8, TILE + 16), state.dtype)
+    for start in range(0, count, TILE):
+        size = min(TILE, count - start)
+        sources(state, rows, orientation, c, tile, first + start, size)
         for row in range(3, 8):
-            sums[row + 5] += _sum(piece[row, :size])
-        sources(state[:3], orientation, c, first, size, piece)
+            sums[row + 5] += _sum(tile[row, :size])
+        sources(state, rows[:3], orientation, c, tile, first + start, size)
         for row in range(8):
-            sums[row] += _sum(piece[row, :size])
+            sums[row] += _sum(tile[row, :size])
+        product = 0.0
         for i in range(size):
-            v = np.uint64(first + i)
-            of_grain[grain_ids[v]] += piece[3, i]
-            sums[13] += voxel.dot(_three(state, 0, v), _three(stiffened, 0, v))
+            local_lambda[np.uint64(first + start + i)] = tile[3, i]
+            product += voxel.dot(three(tile, 0, i), three(stiffened, 0, np.uint64(start + i)))
+        sums[13] += product
+    return sums
+
+
+@kernel
+def grain_sums(grain_ids: Array, values: Array, grains: int) -> Array:
+    """Several times as fast as `np.bincount`, which would also hold Python's lock."""
+    sums = np.zeros(grains)
+    for v in range(len(grain_ids)):
+        sums[np.uint64(grain_ids[v])] += values[v]
     return sums
 
 

@@ -1,12 +1,31 @@
 """The processes that share one case. This file's `Ranks` is a single one; see `mpi` for more."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhpc.solver.backends.threads import Threads
+
 Array = NDArray[Any]
+CACHE_LINE_BYTES = 64
+
+
+def aligned(memory: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """An array in these bytes, which have a cache line to spare. It starts on a line, because a
+    load that straddles two takes twice as long.
+    """
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE_BYTES)
+
+
+def aligned_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    return math.prod(shape) * dtype.itemsize + CACHE_LINE_BYTES
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    return aligned(np.zeros(aligned_bytes(shape, dtype), np.uint8), shape, dtype)
 
 
 class Ranks:
@@ -16,6 +35,9 @@ class Ranks:
     rank = 0
     size = 1
     on_this_node = 1
+
+    def __init__(self) -> None:
+        self.threads = Threads()
 
     def planes(self, nx: int, rank: int | None = None) -> range:
         rank = self.rank if rank is None else rank
@@ -47,6 +69,20 @@ class Ranks:
         assert whole is not None
         return whole
 
-    def transposes(self, nx: int, row: int, dtype: np.dtype) -> Any:
-        """Its `forward` moves [every rank, own x, row] to [1, every x, row]. None on one rank."""
-        return None
+    def shared_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array | None:
+        """One array that every rank sees until `release`, or None if they cannot share memory."""
+        return aligned_zeros(shape, dtype)
+
+    def share_writes(self) -> None:
+        """Wait until every rank has made, and can see, all writes to the shared arrays."""
+
+    def release(self) -> None:
+        """Free the shared arrays."""
+
+    def collect_planes(self, parts: Array, block: Array) -> None:
+        """Send `parts` [every rank, own x, row], and receive this rank's as [every x, row]."""
+        block[...] = parts[0]
+
+    def return_planes(self, block: Array, parts: Array) -> None:
+        """The reverse of `collect_planes`."""
+        parts[0] = block

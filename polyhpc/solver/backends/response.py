@@ -1,6 +1,7 @@
 """The field and the stress that a magnetisation and an eigenstrain cause, on one CPU process."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,18 +29,19 @@ class Response:
         self._constants = Constants(*np.array(c, dtype))
         self.piece_voxels = self._convolution.piece_voxels
 
-    def __call__(self, fill: Stage, drain: Stage) -> None:
+    def __call__(self, fill: Stage, drain: Stage) -> tuple[list[Any], list[Any]]:
         """`fill` writes m and the eigenstrain to a piece. `drain` reads field and stress."""
-        self._convolution(fill, self._respond, drain)
+        return self._convolution(fill, self._respond, drain)
 
     def full_stress(self, fill: Stage, voxels: int) -> Array:
         """[xx yy zz yz xz xy, this rank's voxels]: the stress with its pressure and the preload."""
-        c, count, modes = self._constants, self.piece_voxels, self._convolution.modes
-        stress = np.zeros((6, voxels), modes.dtype)
+        c, count = self._constants, self.piece_voxels
         xs, ys, zs = self._axes
+        stress = np.zeros((6, voxels), xs.dtype)
 
         def with_pressure(block: Array, first: int) -> None:
             """It goes in the first row, since the field is not wanted."""
+            modes = self._convolution.modes(block)
             at = wave.mode(
                 tuple(xs[:, :, None, None]),
                 tuple(ys[:, first : first + modes.shape[1], None]),
@@ -61,6 +63,5 @@ class Response:
         return stress
 
     def _respond(self, block: Array, first: int) -> None:
-        waves = self._convolution.modes.shape[1]
         loop = loops.respond_with_pressure if self._has_pressure else loops.respond
-        loop(block, waves, first, *self._axes, self._constants)
+        loop(block, first, self._convolution.waves, *self._axes, self._constants)

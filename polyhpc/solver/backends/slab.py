@@ -1,13 +1,16 @@
 """The energy and its gradient on one CPU process' slab of the box."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyhpc.core.case import Case, Outline
 from polyhpc.solver.backends import loops
-from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution
-from polyhpc.solver.backends.ranks import Array, Ranks
+from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution, Stage
+from polyhpc.solver.backends.ranks import Array, Ranks, aligned_zeros
 from polyhpc.solver.backends.response import Response
 from polyhpc.solver.backends.voxel_fields import VoxelFields
 from polyhpc.solver.physics.constants import Constants, energy_unit_J_m3
@@ -19,7 +22,8 @@ from polyhpc.structure.orientation import from_bunge
 def scatter(case: Case | None, ranks: Ranks) -> tuple[Outline, Array, Array]:
     """From rank 0's case: its outline, this rank's grain ids [own x, y, z], and Euler angles."""
     outline, euler = ranks.from_root(lambda: case and (case.outline, case.structure.euler))
-    return outline, ranks.scatter_planes(case.structure.grain_ids if case else None), euler
+    grain_ids = ranks.scatter_planes(case.structure.grain_ids if case else None)
+    return outline, np.ascontiguousarray(grain_ids, np.int32), euler
 
 
 class Slab:
@@ -29,24 +33,24 @@ class Slab:
     """
 
     def __init__(self, problem: Problem, grain_ids: Array, euler: Array, ranks: Ranks) -> None:
-        self.problem = problem
-        self.ranks = ranks
-        self.grain_ids = np.ascontiguousarray(grain_ids, np.int32)
-        self._grain_voxels = ranks.sum(np.bincount(grain_ids.ravel(), minlength=len(euler)))
-        self.grains = len(euler)
+        self.problem, self.ranks, self.dtype = problem, ranks, problem.dtype
+        self.grain_ids, self.grains, self.voxels = grain_ids, len(euler), grain_ids.size
         self.planes = ranks.planes(problem.shape[0])
-        self.voxels = grain_ids.size
-        self.dtype = problem.dtype
-        self._constants = Constants(*np.array(problem.constants, self.dtype))
-
-        self._orientation = self.new_field(4)
-        for row, of_grain in zip(
-            self.grid(self._orientation), from_bunge(euler).as_quat().T, strict=True
-        ):
-            of_grain.astype(self.dtype).take(grain_ids, out=row, mode="clip")
         self._response = Response(problem.axes, problem.constants, self.dtype, ranks)
         self._filter = Convolution(problem.shape, 3, self.dtype, ranks)
         self._axes = self._filter.padded(problem.axes)
+        self._grain_voxels = self._grain_sums(np.ones(self.voxels, self.dtype))
+
+        orientation, ids = self.new_field(4), self.grain_ids.reshape(-1)
+        quaternions = np.ascontiguousarray(from_bunge(euler).as_quat().T, self.dtype)
+        ranks.threads.map(
+            lambda row: quaternions[row].take(
+                ids, out=orientation[row, : self.voxels], mode="clip"
+            ),
+            range(4),
+        )
+        constants = Constants(*np.array(problem.constants, self.dtype))
+        self._crystals = tuple(range(problem.components)), orientation, constants
 
     @classmethod
     def of(cls, case: Case | None, ranks: Ranks) -> "Slab":
@@ -55,77 +59,91 @@ class Slab:
         return cls(Problem(outline), grain_ids, euler, ranks)
 
     def new_field(self, *rows: int) -> Array:
-        return np.zeros((*rows, self.voxels + ROW_PADDING), self.dtype)
+        return aligned_zeros((*rows, self.voxels + ROW_PADDING), self.dtype)
 
     def grid(self, field: Array) -> Array:
         """A view of a field as [component, own x, y, z]."""
         return field[:, : self.voxels].reshape(-1, *self.grain_ids.shape)
 
+    def each_piece(self, loop: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """What `loop(*arguments, first voxel, count)` returns for each of a few x-planes."""
+        count = self._filter.piece_voxels
+        firsts = range(0, self.voxels, count)
+        return self.ranks.threads.map(lambda first: loop(*arguments, first, count), firsts)
+
+    def mean(self, sums: ArrayLike) -> Array:
+        """The volume means of the box, from the sums over each of this rank's pieces."""
+        return self.ranks.sum(np.asarray(sums).sum(0).reshape(-1)) / self.problem.voxels
+
     def saturate(self, state: Array, direction: tuple[float, ...]) -> None:
-        state[:3] = np.array(direction)[:, None]
-        state[3:] = 0
+        uniform = np.pad(direction, (0, len(state) - 3))
+        self.ranks.threads.map(lambda row: state[row].fill(uniform[row]), range(len(state)))
 
     def tilt(self, state: Array, factors: list[Array]) -> None:
         along_x, along_y, along_z = (factor.astype(self.dtype) for factor in factors)
-        across = along_y[:, :, None] * along_z[:, None, :]
-        for m, x in zip(self.grid(state[:3]).swapaxes(0, 1), self.planes, strict=True):
-            m += along_x[:, x, None, None] * across
-            m /= np.sqrt((m * m).sum(0))
+        across = (along_y[:, :, None] * along_z[:, None, :]).reshape(3, -1)
+        self.each_piece(loops.tilt, state, np.ascontiguousarray(along_x[:, self.planes]), across)
 
     def evaluate(self, state: Array, applied: float, gradient: Array) -> tuple[Array, float]:
         """Write the gradient; return the means of `voxel.descent`'s terms, and its largest size."""
-        energies, peaks = np.zeros(5), np.zeros(loops.TILE, self.dtype)
-        arguments = (state, self._orientation, self._constants, self.dtype.type(applied))
-        count = self._response.piece_voxels
-        self._response(
-            self._sources(state),
-            lambda piece, first: loops.gradients(
-                *arguments, first, count, piece, gradient, energies, peaks
-            ),
-        )
-        energies = self.ranks.sum(energies) / self.problem.voxels
-        peak = self.ranks.max(peaks.max(keepdims=True))[0]
-        return energies, float(np.sqrt(peak)) if np.isfinite(energies).all() else np.nan
+        found = self.move_and_evaluate(None, state, applied, gradient)
+        return found[1:-1], float(found[-1])
 
-    def smooth(self, vector: Array, shift: float, stray: float, out: Array) -> None:
-        """Apply `wave.smoothed` to the first three rows."""
-        waves, real = self._filter.modes.shape[1], self.dtype.type
-        self._apply_filter(
-            vector,
-            lambda block, first: loops.smooth(
-                block, waves, first, *self._axes, real(shift), real(stray)
-            ),
-            out,
-        )
+    def move_and_evaluate(
+        self,
+        move: Callable[[int, int], float] | None,
+        state: Array,
+        applied: float,
+        gradient: Array,
+    ) -> Array:
+        """The same, after `move(first voxel, count)` has written each piece of the state.
 
-    def stiffen(self, vector: Array, out: Array) -> None:
-        """Multiply the first three rows by the exchange symbol: minus their exchange field."""
-        self.weigh(vector, lambda symbol: symbol, out)
+        Returns [7]: the mean of what that returns, the five terms, and the largest size.
+        """
+        count, sources = self._response.piece_voxels, self._sources(state)
+        arguments = state, *self._crystals, self.dtype.type(applied), gradient
+
+        def fill(piece: Array, first: int) -> float:
+            total = move(first, count) if move else 0.0
+            sources(piece, first)
+            return total
+
+        moved, found = self._response(
+            fill, lambda piece, first: loops.gradients(*arguments, piece, first, count)
+        )
+        sums = np.column_stack([moved, found])
+        means, [peak] = self.mean(sums[:, :-1]), self.ranks.max(sums[:, -1:].max(0))
+        return np.append(means, np.sqrt(peak) if np.isfinite(means).all() else np.nan)
+
+    def smooth(self, vector: Array, shift: float, use: Callable[..., Any]) -> Array:
+        """Apply `wave.smoothed` to the first three rows, and hand over each piece of the result.
+
+        Returns the mean of what `use(piece, first voxel, count)` does.
+        """
+        arguments = self._filter.waves, *self._axes, self.dtype.type(shift)
+        return self.mean(
+            self._filtered(vector, lambda block, ky: loops.smooth(block, ky, *arguments), use)
+        )
 
     def weigh(self, vector: Array, gain: Callable[[Array], Array], out: Array) -> None:
         """Multiply the first three rows by a function of the exchange symbol."""
-        modes = self._filter.modes
-        xs, ys, zs = (table[1] for table in self._axes)
-        xz = xs[:, None, None, None] + zs
+        self._filtered(
+            vector,
+            self._times(gain),
+            lambda piece, first, count: np.copyto(out[:3, first : first + count], piece[:, :count]),
+        )
 
-        def multiply(_: Array, first: int) -> None:
-            modes[...] *= gain(xz + ys[first : first + modes.shape[1], None, None])
-
-        self._apply_filter(vector, multiply, out)
-
-    def averages(self, state: Array, scratch: Array) -> Averages:
-        """`scratch` is a field of at least three rows, and is overwritten."""
-        self.stiffen(state, scratch)
-        of_grain = np.zeros(len(self._grain_voxels))
-        ids = self.grain_ids.reshape(-1)
-        sums = loops.totals(state, self._orientation, self._constants, scratch, ids, of_grain)
-        means = self.ranks.sum(sums) / self.problem.voxels
+    def averages(self, state: Array) -> Averages:
+        local_lambda = np.empty(self.voxels, self.dtype)
+        totals = partial(loops.totals, state, *self._crystals, local_lambda)
+        # The exchange symbol times m is minus the exchange field.
+        means = self.mean(self._filtered(state, self._times(lambda symbol: symbol), totals))
         return Averages(
             m=means[:3],
             eigenstrain=means[3:8],
             eigenstrain_with_slack=means[8:13],
             exchange=means[13] / 2,
-            grain_lambda=self.ranks.sum(of_grain) / self._grain_voxels,
+            grain_lambda=self._grain_sums(local_lambda) / self._grain_voxels,
         )
 
     def voxel_fields(self, state: Array) -> VoxelFields:
@@ -143,24 +161,34 @@ class Slab:
 
     def local_lambda(self, state: Array) -> Array:
         """The eigenstrain's xx component, as [own x, y, z]."""
-        piece = self.new_field(8)
-        loops.sources(state[:3], self._orientation, self._constants, 0, self.voxels, piece)
+        piece, (rows, *crystals) = self.new_field(8), self._crystals
+        loops.sources(state, rows[:3], *crystals, piece, 0, self.voxels)
         return self.grid(piece)[3].copy()
 
     def local_stress(self, state: Array) -> Array:
         """The stress in μ0 Ms², as [xx yy zz yz xz xy, own x, y, z]."""
         return self.grid(self._response.full_stress(self._sources(state), self.voxels))
 
-    def _sources(self, state: Array) -> Callable[[Array, int], object]:
-        arguments, count = (state, self._orientation, self._constants), self._response.piece_voxels
-        return lambda piece, first: loops.sources(*arguments, first, count, piece)
+    def _grain_sums(self, values: Array) -> Array:
+        return self.ranks.sum(loops.grain_sums(self.grain_ids.reshape(-1), values, self.grains))
 
-    def _apply_filter(
-        self, vector: Array, multiply: Callable[[Array, int], object], out: Array
-    ) -> None:
+    def _sources(self, state: Array) -> Stage:
+        count = self._response.piece_voxels
+        return lambda piece, first: loops.sources(state, *self._crystals, piece, first, count)
+
+    def _times(self, gain: Callable[[Array], Array]) -> Stage:
+        xs, ys, zs = (table[1] for table in self._axes)
+        xz, waves = xs[:, None, None, None] + zs, self._filter.waves
+
+        def multiply(block: Array, ky: int) -> None:
+            self._filter.modes(block)[...] *= gain(xz + ys[ky : ky + waves, None, None])
+
+        return multiply
+
+    def _filtered(self, vector: Array, multiply: Stage, use: Callable[..., Any]) -> list[Any]:
         count = self._filter.piece_voxels
-        self._filter(
+        return self._filter(
             lambda piece, first: np.copyto(piece[:, :count], vector[:3, first : first + count]),
             multiply,
-            lambda piece, first: np.copyto(out[:3, first : first + count], piece[:, :count]),
-        )
+            lambda piece, first: use(piece, first, count),
+        )[1]

@@ -80,9 +80,9 @@ def _deviatoric_stress(strain: Deviator, eigenstrain: Deviator, at: Mode, c: Con
     )
 
 
-def smoothed(v: Vector, at: Mode, shift: Scalar, stray: Scalar) -> Vector:
-    """(shift + exchange + stray · n⊗n)⁻¹ v, with n = k/|k|."""
+def smoothed(v: Vector, at: Mode, shift: Scalar) -> Vector:
+    """(shift + exchange + n⊗n)⁻¹ v, with n = k/|k|."""
     k, dual, exchange, _ = at
     diagonal = shift + exchange
-    w = plus(v, -stray * dot(dual, v) / (diagonal + stray), k)
+    w = plus(v, -dot(dual, v) / (diagonal + dot(dual, k)), k)  # That product is n·n.
     return w[0] / diagonal, w[1] / diagonal, w[2] / diagonal

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from polyhpc.core.case import Outline
-from polyhpc.core.limits import available_bytes
+from polyhpc.core.limits import available_bytes, usable_cores
 from polyhpc.core.progress import note
 from polyhpc.errors import InputError
-from polyhpc.execution.cluster import ClusterSettings, usable_cores
+from polyhpc.execution.cluster import ClusterSettings
 from polyhpc.execution.supervisor import mpi_launcher
 from polyhpc.execution.work import Work
 from polyhpc.solver.solve import require_memory, require_solvable, solve_bytes

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from polyhpc.core.limits import usable_cores
 from polyhpc.core.progress import duration, note
 from polyhpc.errors import PolyhpcError
-from polyhpc.execution.cluster import usable_cores
 from polyhpc.execution.supervisor import Supervisor
 from polyhpc.execution.work import Work
 from polyhpc.workflows.campaign.cases import Task

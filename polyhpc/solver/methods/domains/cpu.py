@@ -1,6 +1,7 @@
 """The domain model's back end on one CPU process, which holds a slab of the box."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,12 +13,23 @@ from polyhpc.solver.backends import lanes
 from polyhpc.solver.backends.blocks import Blocks, draining, filling
 from polyhpc.solver.backends.ranks import Array, Ranks
 from polyhpc.solver.backends.response import Response
+from polyhpc.solver.backends.threads import spans
 from polyhpc.solver.backends.voxel_fields import VoxelFields
 from polyhpc.solver.methods.domains import kernels
 from polyhpc.solver.methods.domains.problem import DomainProblem
 from polyhpc.solver.physics import sphere
 from polyhpc.solver.physics.constants import energy_unit_J_m3
 from polyhpc.solver.physics.mixture import Mixture, Mixtures
+
+# In blocks. Some voxels take far longer than others, so threads share short spans.
+_SPAN = 128
+
+
+class _Table(threading.local):
+    """The directions to sum over, with scratch for each thread."""
+
+    def __init__(self, directions: kernels.Directions, most_patches: int) -> None:
+        self.directions, self.scratch = directions, kernels.Scratch.for_patches(most_patches)
 
 
 class CpuBackend:
@@ -37,7 +49,7 @@ class CpuBackend:
         self._by_material = functools.lru_cache(maxsize=1)(blocks.by_material)
 
     def clear(self, field: Array) -> None:
-        field["lanes"] = 0
+        self._blocks.each_span(lambda span: field["lanes"][span].fill(0))
 
     def run(
         self,
@@ -56,14 +68,25 @@ class CpuBackend:
         self._response(filling(sources, count), draining(out, count))
 
     def sum_directions(self, c: Mixtures, drive: Array, moments: Array) -> NDArray[np.bool_]:
-        largest = max(one.curvature for one in c) + kernels.largest_curvature(drive)
+        of_drives = self._blocks.each_span(lambda span: kernels.largest_curvature(drive[span]))
+        largest = max(one.curvature for one in c) + max(of_drives)
         # Rounded up, so that the tables are seldom made anew.
         levels = min(sphere.level_for(largest) // 3 * 3 + 3, sphere.LEVELS)
         for place, one in enumerate(c):
             if one.sharpness:
-                tables = _tables(levels, one.k1, one.k2)
-                kernels.sum_directions(drive, self._places, place, one.curvature, *tables, moments)
+                self._sum_for(place, one.curvature, _tables(levels, one.k1, one.k2), drive, moments)
         return self._blocks.ranks.max(np.array([largest])) <= sphere.MOST_CURVATURE
+
+    def _sum_for(
+        self, place: int, curvature: float, table: _Table, drive: Array, moments: Array
+    ) -> None:
+        def work(span: slice) -> None:
+            fields = drive[span], self._places[span]
+            kernels.sum_directions(
+                *fields, place, curvature, table.directions, table.scratch, moments[span]
+            )
+
+        self._blocks.ranks.threads.map(work, spans(len(drive), _SPAN))
 
     def grain_means(self, field: Array, row: int, slot: int) -> NDArray[np.float64]:
         return self._blocks.grain_means(field, row)
@@ -95,7 +118,7 @@ class CpuBackend:
 
 
 @functools.lru_cache(maxsize=32)
-def _tables(levels: int, k1: float, k2: float) -> tuple[kernels.Directions, kernels.Scratch]:
+def _tables(levels: int, k1: float, k2: float) -> _Table:
     each = [sphere.level(number, k1, k2) for number in range(levels)]
     directions = kernels.Directions(
         np.array([sphere.curvature_served(number) for number in range(levels)]),
@@ -105,4 +128,4 @@ def _tables(levels: int, k1: float, k2: float) -> tuple[kernels.Directions, kern
         lanes.as_blocked(np.hstack([level.points.reshape(4, -1) for level in each])),
         lanes.as_blocked(np.hstack([level.centres for level in each])),
     )
-    return directions, kernels.Scratch.for_patches(each[-1].centres.shape[1])
+    return _Table(directions, each[-1].centres.shape[1])

@@ -31,7 +31,7 @@ class Equation:
         self.slack_tolerance = problem.numerics.torque_tolerance / 100
         self.evaluations = 0
         self.torque = np.nan
-        self.scratch = slab.new_field(3)
+        self._scratch = slab.new_field(3)
         self._gradient = slab.new_field(problem.components)
         self._filtered = slab.new_field(3)
         self._slack = SlackSolver(slab, self._evaluate) if problem.components > 3 else None
@@ -91,11 +91,11 @@ class Equation:
             k = exchange + local
             return k / ((shift + alpha * k) ** 2 + k * k)
 
-        self.scratch[:, : self.slab.voxels] = vector
-        self.slab.weigh(self.scratch, imaginary_part, self._filtered)
-        self.slab.weigh(self.scratch, real_part, self.scratch)
+        self._scratch[:, : self.slab.voxels] = vector
+        self.slab.weigh(self._scratch, imaginary_part, self._filtered)
+        self.slab.weigh(self._scratch, real_part, self._scratch)
         ns = 1 / self.omega_per_ns
-        _combine(ns, self.scratch, ns, self.state, self._filtered, out)
+        _combine(ns, self._scratch, ns, self.state, self._filtered, out)
 
     def _evaluate(self, state: Array, gradient: Array) -> tuple[Array, float]:
         self.evaluations += 1

@@ -158,7 +158,7 @@ class Run:
         self._slab.tilt(self.state, tilt_factors(self._slab.problem, tuple(averages.m), seed, turn))
 
     def _averages(self) -> Averages:
-        return self._slab.averages(self.state, self._equation.scratch)
+        return self._slab.averages(self.state)
 
     def _result(self, averages: Averages, converged: bool) -> Result:
         return field_result(

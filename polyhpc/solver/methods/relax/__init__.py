@@ -10,7 +10,7 @@ from polyhpc.core.case import Case, Outline
 from polyhpc.core.quantities import Result
 from polyhpc.solver.backends.ranks import Ranks
 from polyhpc.solver.methods.interface import Step
-from polyhpc.solver.methods.relax.minimiser import POINTS
+from polyhpc.solver.methods.relax.lbfgs import POINTS
 from polyhpc.solver.methods.relax.relaxation import Relaxation
 from polyhpc.solver.physics.problem import Problem
 

@@ -1,24 +1,21 @@
 """The slow change of the field that defines a label.
 
 The descent chooses its own steps from saturation, without looking at the fields asked for. A field
-between two steps is solved on the side, from the state before it. So a label does not depend on the
+between two steps is solved on the side, from the step before it. So a label does not depend on the
 other fields in the list.
 
-The methods here are generators. They yield None each time the minimiser has to run, so that the
-cases of a batch can each be at their own step.
+The methods here are generators. They yield None each time the minimiser has to run, and are sent
+how it ended. So the cases of a batch can each be at their own step.
 
-Every step is relaxed fully, on the case's own grid. At 64³, a tolerance ten times looser between
-the fields asked for saves 9% of the evaluations, but with long steps some labels then end in
-another minimum. Predicting each field on a grid half as fine saves at most 25%, loses on easy
-structures, and would see shifts, odd grids and ranks each differently. Halving steps at 64³ takes
-about three times the evaluations.
+Every step is relaxed fully, on the case's own grid; docs/validation.md says what else was tried.
 """
 
 import math
-from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from polyhpc.solver.backends.interface import Backend
+from polyhpc.solver.methods.relax.lbfgs import ENERGIES, Search
 from polyhpc.solver.methods.relax.minimiser import Minimiser
 from polyhpc.solver.physics.constants import reduced_field
 from polyhpc.solver.physics.tilt import FEW_GRAINS, TILT_RADIANS, may_be_symmetric, tilt_factors
@@ -34,13 +31,17 @@ LARGE_GRID_VOXELS = 64**3
 # Small beside the error of a prediction, so that it does not choose between two minima.
 NUDGE_RADIANS = 0.003
 
+Minimising: TypeAlias = Generator[None, Search, Any]
+
 
 class Equilibrium(NamedTuple):
     field_kA_m: float
-    converged: bool = True
+    converged: bool
     """At this field, and at every step on the way to it."""
-    torque: float = 0.0
-    energies: tuple[float, ...] = ()
+    evaluations: int
+    """Since the last field asked for."""
+    torque: float
+    energies: tuple[float, ...]
     """The means of `voxel.descent`'s terms."""
 
 
@@ -53,91 +54,92 @@ class Descent:
         self._anisotropy_kA_m = problem.anisotropy / reduced_field(1, problem.material)
         self._grains = backend.grains(slot)
         self._halvings = _halvings(problem.voxels, self._grains)
-        self.evaluations = 0
-        """Since the last field asked for."""
+        self._evaluations = 0
+        self._ended = Search()  # the minimisation that found the slot's present state
 
-        # The back end's present state, and the two that it keeps.
-        self._present = self._newer = Equilibrium(math.inf)
-        self._older_kA_m = math.inf
-        self._heading = -1  # +1 while the field rises
-        self._length_kA_m = math.inf  # of the next step
-
-    def visit(self, fields_kA_m: Sequence[float]) -> Iterator[Equilibrium | None]:
+    def visit(self, fields_kA_m: Sequence[float]) -> Generator[Equilibrium | None, Search, None]:
         """Yield each field's equilibrium in turn, at a moment when the slot holds it."""
         sign = -1 if fields_kA_m[0] < 0 else 1
-        yield from self._leave_saturation(sign)
-        previous = sign * math.inf
+        previous = self._saturate(sign)
         for field in fields_kA_m:
             if self._heading * (field - previous) < 0:
                 if self._problem.load.field_order == "given":
-                    self._turn_round()
+                    self._on_course &= self._converged
+                    self._begin_leg(previous, -self._heading, length_kA_m=0.0)
                 else:  # all are negative, so this one comes earlier on the way from saturation
-                    yield from self._leave_saturation(sign)
-            while self._heading * (field - self._newer.field_kA_m) > 0 and self._newer.converged:
-                yield from self._step()
-            if field == self._newer.field_kA_m:
-                self._backend.predict(self._slot, 0.0)
-                self._present = self._newer
-            else:
-                if self._newer.converged:
-                    self._backend.recall(self._slot)
-                yield from self._settle(field)
-            yield self._present
-            self.evaluations, previous = 0, field
+                    previous = self._saturate(sign)
+            if field != previous:
+                yield from self._approach(field)
+                if field != self._newer_kA_m:
+                    yield from self._settle(field)
+            ended, converged = self._ended, self._on_course and self._converged
+            yield Equilibrium(field, converged, self._evaluations, ended.torque, ended[ENERGIES])
+            self._evaluations, previous = 0, field
 
-    def _leave_saturation(self, sign: int) -> Iterator[None]:
-        """Keep saturation, as the state at an infinite field, and then the first equilibrium."""
-        backend, slot = self._backend, self._slot
-        self._heading, self._length_kA_m = -sign, math.inf
-        self._newer = Equilibrium(sign * math.inf)
+    @property
+    def _converged(self) -> bool:
+        return self._ended.converged > 0
+
+    def _saturate(self, sign: int) -> float:
+        """Begin at saturation, as the state at an infinite field. Returns that field."""
         rung = _rung(0.2 * self._anisotropy_kA_m)
-        field = sign * rung * math.ceil(0.7 * self._anisotropy_kA_m / rung)
-        while True:
-            backend.saturate(slot, self._problem.saturated_m(field))
-            backend.keep(slot)
-            miss = yield from self._settle(field)
-            if miss < MOST_MISS_FROM_SATURATION or not self._present.converged:
-                break
-            field *= 2
-        self._accept()
+        self._first_kA_m = sign * rung * math.ceil(0.7 * self._anisotropy_kA_m / rung)
+        self._on_course = True  # whether every step has converged
+        self._backend.saturate(self._slot, self._problem.saturated_m(sign))
+        self._begin_leg(sign * math.inf, -sign, length_kA_m=math.inf)
+        return sign * math.inf
 
-    def _turn_round(self) -> None:
-        """Begin a new leg of a loop from the slot's present state."""
-        self._heading, self._length_kA_m = -self._heading, 0.0
-        self._accept()
-        self._older_kA_m = -self._heading * math.inf  # so that the first step predicts no change
+    def _begin_leg(self, field_kA_m: float, heading: int, length_kA_m: float) -> None:
+        """Set out from the slot's present state. `heading` is +1 if the field is to rise."""
+        self._backend.keep(self._slot)
+        # The fields of the back end's two kept states. As yet they show no trend.
+        self._newer_kA_m, self._older_kA_m = field_kA_m, -heading * math.inf
+        self._heading, self._length_kA_m = heading, length_kA_m
+        self._proved_kA_m = math.nan  # the end of a step that was tried, and was short enough
 
-    def _step(self) -> Iterator[None]:
-        """Try one step, and choose the length of the next."""
-        start = self._newer.field_kA_m
+    def _approach(self, field_kA_m: float) -> Minimising:
+        """Take every step that ends at this field or before it."""
+        while self._heading * (field_kA_m - self._newer_kA_m) > 0 and self._on_course:
+            end, most_miss = self._next_step()
+            overshoots = self._heading * (end - field_kA_m) > 0
+            if overshoots and (most_miss == math.inf or end == self._proved_kA_m):
+                return
+            miss = yield from self._settle(end)
+            length = abs(end - self._newer_kA_m)
+            if miss > most_miss and self._converged:
+                self._length_kA_m, self._first_kA_m = length / 2, 2 * end
+            elif overshoots:
+                self._proved_kA_m = end
+            else:
+                self._backend.keep(self._slot)
+                self._older_kA_m, self._newer_kA_m = self._newer_kA_m, end
+                self._on_course = self._converged
+                # A miss grows with the square of the step.
+                self._length_kA_m = length * (2 if miss < MOST_MISS / 4 else 1)
+
+    def _next_step(self) -> tuple[float, float]:
+        """The field at which it ends, and the miss past which it is to be shortened."""
+        start = self._newer_kA_m
+        if math.isinf(start):
+            return self._first_kA_m, MOST_MISS_FROM_SATURATION
         # Shorter towards zero field, where minima lie closer together.
         scale = abs(start) + 0.05 * self._anisotropy_kA_m
         longest = _rung(self._problem.numerics.field_step * scale)
         shortest = longest / 2**self._halvings
         rung = self._heading * _rung(min(max(self._length_kA_m, shortest), longest))
-        field = rung * (math.floor(start / rung) + 1) + 0.0  # never −0.0
-        length = abs(field - start)
+        end = rung * (math.floor(start / rung) + 1) + 0.0  # never −0.0
+        return end, MOST_MISS if abs(end - start) > shortest else math.inf
 
-        # A very short step, as after a turn, shows the trend too poorly to follow it far.
-        weight = min((field - start) / (start - self._older_kA_m), 2)
+    def _settle(self, field_kA_m: float) -> Minimising:
+        """Predict the state at this field, and relax it. Returns the miss."""
+        weight = 0.0
+        if math.isfinite(self._older_kA_m):
+            # A very short step, as after a turn, shows the trend too poorly to follow it far.
+            weight = min((field_kA_m - self._newer_kA_m) / (self._newer_kA_m - self._older_kA_m), 2)
         self._backend.predict(self._slot, weight)
-        miss = yield from self._settle(field, weight)
-        if miss > MOST_MISS and length > shortest and self._present.converged:
-            self._length_kA_m = length / 2
-        else:
-            self._accept()
-            # A miss grows with the square of the step.
-            self._length_kA_m = length * (2 if miss < MOST_MISS / 4 else 1)
-
-    def _accept(self) -> None:
-        self._backend.keep(self._slot)
-        self._older_kA_m, self._newer = self._newer.field_kA_m, self._present
-
-    def _settle(self, field_kA_m: float, weight: float = 0.0) -> Generator[None, None, float]:
-        """Relax the slot's state at this field. Returns its miss of the prediction by `weight`."""
         yield from self._relax(field_kA_m, NUDGE_RADIANS, self._problem.load.field_direction)
         miss, mean_m = self._backend.compare(self._slot, weight)
-        if self._present.converged and may_be_symmetric(self._grains, mean_m):
+        if self._converged and may_be_symmetric(self._grains, mean_m):
             for turn in (0, 1):
                 yield from self._relax(field_kA_m, TILT_RADIANS, mean_m, turn, thorough=True)
             miss, _ = self._backend.compare(self._slot, weight)
@@ -150,20 +152,14 @@ class Descent:
         across: Sequence[float],
         turn: int = 0,
         thorough: bool = False,
-    ) -> Iterator[None]:
-        problem, minimiser, slot = self._problem, self._minimiser, self._slot
+    ) -> Minimising:
+        problem, slot = self._problem, self._slot
         applied = reduced_field(field_kA_m, problem.material)
         tilt = tilt_factors(problem, across, round(abs(field_kA_m)), turn, tilt_radians)
         self._backend.start_field(slot, applied, tilt)
-        minimiser.restart(slot, applied, thorough)
-        yield None
-        self.evaluations += int(minimiser.evaluations[slot])
-        self._present = Equilibrium(
-            field_kA_m,
-            self._newer.converged and bool(minimiser.converged[slot]),
-            float(minimiser.torque[slot]),
-            tuple(minimiser.energies[slot].tolist()),
-        )
+        self._minimiser.restart(slot, applied, thorough)
+        self._ended = yield None
+        self._evaluations += int(self._ended.evaluations)
 
 
 def _halvings(voxels: int, grains: int) -> int:

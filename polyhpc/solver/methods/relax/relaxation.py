@@ -1,7 +1,7 @@
 """Runs a descent in each slot of a back end, and turns its equilibria into results."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from polyhpc.core.quantities import Result
 from polyhpc.solver.backends.interface import Backend
 from polyhpc.solver.methods.relax.descent import Descent, Equilibrium
+from polyhpc.solver.methods.relax.lbfgs import Search
 from polyhpc.solver.methods.relax.minimiser import Minimiser
 from polyhpc.solver.physics.observables import field_result
 
 
 @dataclass
 class _Sweep:
-    descent: Descent
-    stops: Iterator[Equilibrium | None]
+    visit: Generator[Equilibrium | None, Search, None]
     results: list[Result] = field(default_factory=list)
     seconds: float = 0.0
 
@@ -33,8 +33,8 @@ class Relaxation:
     def begin(self, slot: int) -> None:
         """Start the sweep of the structure that this slot has been given."""
         descent = Descent(self._backend, self._minimiser, slot)
-        self.running[slot] = _Sweep(descent, descent.visit(self._fields_kA_m))
-        next(self.running[slot].stops)
+        self.running[slot] = _Sweep(descent.visit(self._fields_kA_m))
+        next(self.running[slot].visit)
 
     def advance(self) -> Iterator[tuple[int, list[Result]]]:
         """Work a little, and yield each slot that has finished a field, with its results so far.
@@ -43,13 +43,12 @@ class Relaxation:
         field it has left `running`.
         """
         started = time.perf_counter()
-        self._minimiser.run()
-        finished = self._minimiser.finished.tolist()
+        ended = self._minimiser.run()
         for sweep in self.running.values():
             sweep.seconds += (time.perf_counter() - started) / len(self.running)
-        for slot in [slot for slot in self.running if finished[slot]]:
+        for slot, search in ended.items():
             sweep = self.running[slot]
-            while reached := next(sweep.stops, None):
+            while self.running.get(slot) is sweep and (reached := sweep.visit.send(search)):
                 sweep.results.append(self._result(slot, reached))
                 sweep.seconds = 0.0
                 if len(sweep.results) == len(self._fields_kA_m):
@@ -64,7 +63,7 @@ class Relaxation:
             self._backend.averages(slot),
             np.array(reached.energies),
             converged=reached.converged,
-            evaluations=sweep.descent.evaluations,
+            evaluations=reached.evaluations,
             seconds=sweep.seconds,
             torque=reached.torque,
         )

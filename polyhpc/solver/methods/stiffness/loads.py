@@ -118,10 +118,10 @@ class _Box:
 
     def _relieve(self) -> None:
         """Find the compatible strain that would balance the stress in the uniform medium."""
-        count, waves = self._convolution.piece_voxels, self._convolution.modes.shape[1]
+        count, waves = self._convolution.piece_voxels, self._convolution.waves
         self._convolution(
             filling(self._stress, count),
-            lambda block, first: loops.relieve(block, waves, first, *self._axes, self._medium),
+            lambda block, first: loops.relieve(block, first, waves, *self._axes, self._medium),
             draining(self._relief, count),
         )
 
