@@ -29,6 +29,12 @@ def best_seconds(work: Callable[[], object], repeats: int) -> float:
     return min(times)
 
 
+def peak_megabytes() -> float:
+    """Not getrusage, which starts from the peak of the process that forked this one."""
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+
 def fft_unit_seconds() -> float:
     """F: 16 planned float32 64³ real FFTs, 8 each way, on the same two arrays.
 

@@ -15,7 +15,7 @@ from common import REFERENCE, bench_cases, best_seconds
 
 from polyhpc.core.case import Case
 from polyhpc.solver.backends.torch_tools import description
-from polyhpc.solver.methods.relax.minimiser import POINTS
+from polyhpc.solver.methods.relax.lbfgs import POINTS
 from polyhpc.solver.physics.problem import Problem
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.microstructure import Microstructure
@@ -27,7 +27,7 @@ def least_bytes_per_iteration(problem: Problem) -> int:
     c = problem.components
     convolutions = (8 + 3) * 2 * 3
     voxel_kernels = (c + 4 + 8) + (c + 4 + 8 + c)
-    history = (2 * POINTS + 1) * c + (2 * POINTS + 2) * c
+    history = (2 * POINTS + 1) * c + (2 * POINTS + 4) * c
     return 4 * problem.voxels * (convolutions + voxel_kernels + history)
 
 

@@ -6,20 +6,20 @@ python benchmarks/llg_cost.py [uniform|grain]
 import sys
 from functools import partial
 
-from common import REFERENCE, fft_unit_seconds
-from solver_speed import peak_megabytes
+from common import REFERENCE, fft_unit_seconds, peak_megabytes
 
 # isort: split
 from polyhpc.core.case import Case
 from polyhpc.solver.solve import solve, solve_bytes
 from polyhpc.structure.formats import read_structure
+from polyhpc.workflows.check.references import RELAX
 
 
 def main(stiffness: str = "uniform") -> None:
     case_of = partial(Case.of, cell_nm=2, stiffness=stiffness)
     structure = read_structure(REFERENCE / "bench_random_64.npz")
     llg, relax = (case_of(structure, fields_kA_m=[600], method=name) for name in ("llg", "relax"))
-    solve(case_of(read_structure(REFERENCE / "crystal_110.npz"), fields_kA_m=[1500], method="llg"))
+    solve(case_of(read_structure(RELAX / "crystal_110.npz"), fields_kA_m=[1500], method="llg"))
 
     idle_mb = peak_megabytes()
     [stepped] = solve(llg)

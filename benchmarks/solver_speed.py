@@ -1,138 +1,80 @@
-"""The CPU solver's speed and memory, as ratios within one run.
-
-    python benchmarks/solver_speed.py          one core
-    python benchmarks/solver_speed.py --mpi    also 128³ on two ranks, and mpi4py-fft's own PFFT
+"""The speed and memory of method relax on one core, as ratios within one run.
 
 F is 16 planned float32 64³ real FFTs. Run it on a quiet machine.
 """
 
 import argparse
-import json
-import subprocess
-import sys
+import time
+import tracemalloc
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from statistics import median
 
-from common import REFERENCE, bench_cases, best_seconds, fft_unit_seconds
+from common import REFERENCE, bench_cases, best_seconds, fft_unit_seconds, peak_megabytes
 
 # isort: split
 import numpy as np
 
 from polyhpc.core.case import Case
-from polyhpc.solver.backends import launcher
+from polyhpc.solver.backends.ranks import Ranks
 from polyhpc.solver.backends.slab import Slab
-from polyhpc.solver.solve import ranks_of, solve
+from polyhpc.solver.solve import solve
 from polyhpc.structure.formats import read_structure
-from polyhpc.structure.microstructure import Microstructure
 
 
-def case_of(
-    structure: Microstructure, fields_kA_m: list[float], stiffness: str = "uniform"
-) -> Case:
-    return Case.of(structure, fields_kA_m=fields_kA_m, cell_nm=2, stiffness=stiffness)
+def both_sweeps(stiffness: str) -> tuple[float, int, float]:
+    """Seconds, with all set-up but the reading of files; evaluations; and the largest error."""
+    entries = [(read_structure(REFERENCE / one["structure"]), one) for one in bench_cases()]
+    began, results, expected_ppm = time.perf_counter(), [], []
+    for structure, entry in entries:
+        keys = {"fields_kA_m": entry["fields_kA_m"], "cell_nm": 2, "stiffness": stiffness}
+        results += solve(Case.of(structure, **keys))
+        expected_ppm += entry["lambda_eff_ppm"]
+    seconds = time.perf_counter() - began
+    assert all(result.converged for result in results)
+    error = np.abs(1e6 * np.array([one.lambda_eff for one in results]) / expected_ppm - 1).max()
+    return seconds, sum(result.evaluations for result in results), error
 
 
-def tiled(copies: int) -> Microstructure:
-    structure = read_structure(REFERENCE / "bench_random_64.npz")
-    return replace(structure, grain_ids=np.tile(structure.grain_ids, (copies,) * 3))
+def evaluation_and_memory(copies: int) -> tuple[float, float]:
+    """The seconds of an evaluation and the solve's own megabytes, on copies³ × 64³ voxels."""
+    one = read_structure(REFERENCE / "bench_random_64.npz")
+    tiled = replace(one, grain_ids=np.tile(one.grain_ids, (copies,) * 3))
+    case = Case.of(tiled, fields_kA_m=[1000], cell_nm=2, stiffness="uniform")
+    tracemalloc.start()
+    solve(case)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
 
-
-def both_sweeps(stiffness: str) -> tuple[float, int]:
-    """The best of three, with all set-up but the reading of the files."""
-    cases = [(read_structure(REFERENCE / case["structure"]), case) for case in bench_cases()]
-    evaluations: list[int] = []
-
-    def sweep() -> None:
-        evaluations.clear()
-        for structure, case in cases:
-            results = solve(case_of(structure, case["fields_kA_m"], stiffness))
-            assert all(result.converged for result in results)
-            evaluations.extend(result.evaluations for result in results)
-
-    return best_seconds(sweep, 3), sum(evaluations)
-
-
-def peak_megabytes() -> float:
-    """Not getrusage, which starts from the peak of the process that forked this one."""
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) * 1024 / 1e6
-
-
-def measure_one_size(copies: int) -> None:
-    """Runs in a process of its own, or one for each rank, so that its peak memory is its own."""
-    comm = launcher.world()
-    ranks = ranks_of(comm)
-    small = replace(one := tiled(1), grain_ids=np.zeros((8, 8, 8), np.int32), euler=one.euler[:1])
-    solve(case_of(small, [1000]), comm=comm)
-    idle_mb = peak_megabytes()
-
-    case = case_of(tiled(copies), [1000, 800]) if ranks.rank == 0 else None
-    solve_seconds = best_seconds(lambda: solve(case, comm=comm), 2)
-    figures = {"solve": solve_seconds, "peak": peak_megabytes()}
-    figures["solver"] = figures["peak"] - idle_mb
-
-    slab = Slab.of(case, ranks)
+    slab = Slab.of(case, Ranks())
     state, gradient = slab.new_field(3), slab.new_field(3)
     slab.saturate(state, (1, 0, 0))
-    figures["evaluation"] = best_seconds(lambda: slab.evaluate(state, 1, gradient), 40 // copies)
-    if comm is not None:
-        figures["pfft"] = pfft_seconds(comm, 64 * copies)
-    worst = ranks.max(np.array(list(figures.values())))
-    if ranks.rank == 0:
-        print(json.dumps(dict(zip(figures, worst, strict=True))))
-
-
-def pfft_seconds(comm: Any, cells: int) -> float:
-    """The 16 transforms of an evaluation, and nothing else, through mpi4py-fft's PFFT."""
-    from mpi4py_fft import PFFT
-
-    fft = PFFT(comm, (cells,) * 3, dtype=np.float32, grid=(-1,), collapse=True)
-    fft.forward.input_array[...] = 0
-    return best_seconds(lambda: [(fft.forward(), fft.backward()) for _ in range(8)], 5)
-
-
-def in_own_process(copies: int, ranks: int = 1) -> dict[str, float]:
-    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks)] if ranks > 1 else []
-    command = [*mpiexec, sys.executable, __file__, "--copies", str(copies)]
-    return json.loads(subprocess.check_output(command))
+    return best_seconds(lambda: slab.evaluate(state, 1, gradient), 40 // copies), peak_bytes / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mpi", action="store_true")
-    parser.add_argument("--copies", type=int, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.copies:
-        return measure_one_size(options.copies)
-
-    unit = fft_unit_seconds()
-    uniform, evaluations = both_sweeps("uniform")
-    grain, grain_evaluations = both_sweeps("grain")
-    small, large = in_own_process(1), in_own_process(2)
-    unit = min(unit, fft_unit_seconds())
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    both_sweeps("uniform")
+    process_mb, sweeps = peak_megabytes(), []
+    for _ in range(rounds):
+        unit = fft_unit_seconds()
+        seconds, evaluations, error = both_sweeps("uniform")
+        sweeps.append(seconds / unit)
     print(f"F: {1e3 * unit:.1f} ms")
-    print(f"one evaluation at 64³: {small['evaluation'] / unit:.2f} F")
-    print(f"both sweeps: {uniform / unit:.0f} F ({uniform:.2f} s), {evaluations} evaluations")
-    print(f"grain against uniform: {grain / uniform:.2f}×, {grain_evaluations} evaluations")
-    print(f"64³ peaks at {small['peak']:.0f} MB, of which the solve is {small['solver']:.0f} MB")
     print(
-        f"128³ against 64³: {large['evaluation'] / small['evaluation']:.1f}× an evaluation, "
-        f"{large['peak'] / small['peak']:.1f}× the peak ({large['peak']:.0f} MB), "
-        f"{large['solver'] / small['solver']:.1f}× the solve's own memory"
+        f"both sweeps: {median(sweeps):.0f} F ({min(sweeps):.0f} to {max(sweeps):.0f}), "
+        f"{seconds:.2f} s, {evaluations} evaluations; labels within {error:.3%}"
     )
-    if options.mpi:
-        shared = in_own_process(2, ranks=2)
-        print(
-            f"128³ on 2 ranks: a solve is {large['solve'] / shared['solve']:.2f}× as fast "
-            f"({shared['solve']:.2f} s against {large['solve']:.2f} s), and an evaluation "
-            f"{large['evaluation'] / shared['evaluation']:.2f}×; a rank peaks at "
-            f"{shared['peak'] / large['peak']:.2f}× ({shared['peak']:.0f} MB), and the solve's own "
-            f"memory is {shared['solver'] / large['solver']:.2f}×"
-        )
-        print(
-            f"PFFT's 16 transforms take {shared['pfft'] / shared['evaluation']:.2f}× our evaluation"
-        )
+    grain_seconds, evaluations, _ = min(both_sweeps("grain") for _ in range(2))
+    print(f"grain against uniform: {grain_seconds / seconds:.2f}×, {evaluations} evaluations")
+    (small_s, small_mb), (large_s, large_mb) = map(evaluation_and_memory, (1, 2))
+    print(f"one evaluation at 64³: {small_s / unit:.2f} F")
+    print(f"64³ peaks at {process_mb:.0f} MB, of which the solve is {small_mb:.0f} MB")
+    print(
+        f"128³ against 64³: {large_s / small_s:.1f}× an evaluation, and "
+        f"{large_mb / small_mb:.1f}× the solve's memory"
+    )
 
 
 if __name__ == "__main__":
