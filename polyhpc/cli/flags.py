@@ -1,6 +1,7 @@
 """Flags that come from the settings models, so that each key is described in one place."""
 
 import functools
+import inspect
 import pkgutil
 import re
 from collections.abc import Collection
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand
 
 from polyhpc.errors import InputError
 
@@ -33,13 +34,20 @@ class _CommandWithFlags(TyperCommand):
     left_out: ClassVar[Collection[str]]
 
     @functools.cached_property
-    def _flags(self) -> list[TyperOption]:
-        return [
+    def _flags(self) -> list[Any]:
+        """Typer makes them from a signature, since its own classes change between releases."""
+        options = [
             _option(key, field)
             for model in map(pkgutil.resolve_name, self.models)
             for key, field in model.model_fields.items()
             if key not in self.left_out
         ]
+        holder: Any = lambda: None  # noqa: E731
+        holder.__signature__ = inspect.Signature(options)
+        holder.__annotations__ = {option.name: option.annotation for option in options}
+        app = typer.Typer(add_completion=False)
+        app.command()(holder)
+        return typer.main.get_command(app).params
 
     def get_params(self, context: Any) -> list[Any]:
         *own, help_option = super().get_params(context)
@@ -52,8 +60,8 @@ class _CommandWithFlags(TyperCommand):
             value = context.params.pop(option.name)
             if value is True:
                 typed[option.name] = not option.opts[0].startswith("--no-")
-            elif value not in (None, False, ()):
-                typed[option.name] = value
+            elif value not in (None, False, (), []):
+                typed[option.name] = tuple(value) if option.multiple else value
         try:
             return super().invoke(context)
         except InputError as error:
@@ -84,14 +92,14 @@ def flag_of(key: str) -> str:
     return _SHORTER.get(key, "--" + key.replace("_", "-").casefold())
 
 
-def _option(key: str, field: "FieldInfo") -> TyperOption:
+def _option(key: str, field: "FieldInfo") -> inspect.Parameter:
     from polyhpc.core.settings import annotation_parts, shown
 
     text, default = (field.description or "").replace("`", ""), field.default
     if field.annotation is bool:
         flag = flag_of(f"no_{key}" if default else key)
         text = f"Turn this off: {text}" if default else text
-        return TyperOption(param_decls=[key, flag], is_flag=True, default=False, help=text)
+        return _parameter(key, bool, typer.Option(False, flag, help=text))
     parts = list(annotation_parts(field.annotation))
     repeats = tuple[str, ...] in parts or key == "material"
     if repeats:
@@ -99,12 +107,13 @@ def _option(key: str, field: "FieldInfo") -> TyperOption:
     elif isinstance(default, str | int | float | tuple):
         text += f" [default: {shown(default).strip('[]').replace(', ', ',')}]"
     choices = [word for part in parts if get_origin(part) is Literal for word in get_args(part)]
-    return TyperOption(
-        param_decls=[key, flag_of(key)],
-        multiple=repeats,
-        metavar="|".join(choices) or _placeholder(key, parts),
-        help=text,
-    )
+    metavar = "|".join(choices) or _placeholder(key, parts)
+    option = typer.Option(None, flag_of(key), metavar=metavar, help=text, show_default=False)
+    return _parameter(key, list[str] if repeats else str, option)
+
+
+def _parameter(key: str, kind: Any, option: Any) -> inspect.Parameter:
+    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind)
 
 
 def _placeholder(key: str, parts: list[Any]) -> str:
