@@ -27,8 +27,7 @@ from polyhpc.store.writer import Writer
 from polyhpc.structure.generator import generate
 from polyhpc.structure.settings import GeneratorSettings
 from polyhpc.workflows.campaign.config import Campaign
-from polyhpc.workflows.campaign.shares import EVERY_CASE
-from polyhpc.workflows.campaign.sources import survey
+from polyhpc.workflows.campaign.plan import plan
 
 TEMPLATES = 20
 
@@ -44,23 +43,24 @@ def write_campaign(config: Path, cases: int, grid: int, grains: str, preloads: i
 
 
 def fill(campaign: Campaign, singly: int) -> None:
-    sources = survey(campaign, EVERY_CASE)
+    tasks, structures = plan(campaign).tasks, {}
+    sources = list({task.source.name: task.source for task in tasks}.values())
     templates = [StoredStructure.pack(one.load(campaign.structures)) for one in sources[:TEMPLATES]]
+    for source, template in zip(sources, itertools.cycle(templates)):
+        name = source.name
+        structures[name] = dataclasses.replace(template, id=source.structure_id, name=name)
     small = generate(GeneratorSettings.parse({"grid": 4, "grains": 5}))
     quantities, solved = label_table(solve(Case.of(small)))
-    rng, left = np.random.default_rng(1), len(sources) * len(campaign.variants)
+    rng = np.random.default_rng(1)
     with Writer(campaign.store) as writer:
-        for source, template in zip(sources, itertools.cycle(templates)):
-            structure = dataclasses.replace(template, id=source.structure_id, name=source.name)
-            for variant in campaign.variants:
-                labels, stored = solved.copy(), variant.stored
-                for quantity in quantities[3:]:
-                    labels[quantity.name] = rng.random(len(labels))
-                grain_lambda = rng.random((len(labels), structure.graph.grains))
-                case = stored.case_id(structure.id, structure.cell_nm)
-                writer.add(SolvedCase(case, structure, stored, quantities, labels, grain_lambda))
-                if (left := left - 1) < singly:
-                    writer.flush()
+        for number, (case, source, variant) in enumerate(tasks):
+            structure, labels, stored = structures[source.name], solved.copy(), variant.stored
+            for quantity in quantities[3:]:
+                labels[quantity.name] = rng.random(len(labels))
+            grain_lambda = rng.random((len(labels), structure.graph.grains))
+            writer.add(SolvedCase(case, structure, stored, quantities, labels, grain_lambda))
+            if number >= len(tasks) - singly:
+                writer.flush()
 
 
 def cpu_seconds() -> float:
@@ -96,7 +96,7 @@ def main() -> None:
         if not campaign.store.exists():
             fill(campaign, arguments.singly)
         facts = json.loads(timed("status", campaign.store, "--json"))
-        if facts["cases"] < len(survey(campaign, EVERY_CASE)) * len(campaign.variants):
+        if plan(campaign, dry_run=True).missing:
             raise SystemExit(f"{campaign.store} was not filled to the end; delete it.")
         assert json.loads(timed("launch-campaign", config, "--json"))["solved"] == 0
         timed("verify", campaign.store)
