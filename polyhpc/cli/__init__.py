@@ -1,5 +1,6 @@
 """The `polyhpc` command. Each command imports its heavy libraries only when it runs."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from polyhpc.cli import (
     studies,
 )
 from polyhpc.errors import PolyhpcError
+from polyhpc.solver.backends.launcher import launched
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,6 +52,9 @@ def _root(
 
 
 def main() -> None:
+    if launched()[0] == 1:
+        # conda's HDF5 loads UCX, which spends 0.4 s on hooks that serve only ranks on a network.
+        os.environ.setdefault("UCX_MEM_EVENTS", "no")
     try:
         app(prog_name="polyhpc")
     except PolyhpcError as error:

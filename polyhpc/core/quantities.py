@@ -6,6 +6,7 @@ To add a quantity, list it in `QUANTITIES` and put its value in a method's `Resu
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -43,10 +44,12 @@ class Quantity:
         if not self.parts:
             return {self: value}
         named = value if isinstance(value, Mapping) else dict(zip(self.parts, value, strict=True))
-        return {
-            replace(self, name=self.column.format(part), parts=(), column=""): number
-            for part, number in named.items()
-        }
+        return {self._column_of[part]: number for part, number in named.items()}
+
+    @cached_property
+    def _column_of(self) -> dict[str, "Quantity"]:
+        names = zip(self.parts, self.column_names, strict=True)
+        return {part: replace(self, name=name, parts=(), column="") for part, name in names}
 
 
 def _with_parts(
