@@ -82,7 +82,7 @@ def their_terms(state: Any, field_kA_m: float, stray: Any = None) -> list[Any]:
 def evaluation() -> None:
     """Theirs has a prescribed strain. Ours also solves for elastic equilibrium, and the energy."""
     structure = read_structure(REFERENCE / "bench_random_64.npz")
-    slab = Slab.of(our_case(structure, TERFENOL), ranks_of(None))
+    slab = Slab(our_case(structure, TERFENOL), ranks_of(None))
     m, gradient = slab.new_field(3), slab.new_field(3)
     slab.saturate(m, (0.8, 0.36, 0.48))
     ours = best_seconds(lambda: slab.evaluate(m, 0.75, gradient), 30)

@@ -45,7 +45,7 @@ def evaluation_and_memory(copies: int) -> tuple[float, float]:
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
 
-    slab = Slab.of(case, Ranks())
+    slab = Slab(case, Ranks())
     state, gradient = slab.new_field(3), slab.new_field(3)
     slab.saturate(state, (1, 0, 0))
     return best_seconds(lambda: slab.evaluate(state, 1, gradient), 40 // copies), peak_bytes / 1e6

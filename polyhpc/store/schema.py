@@ -222,7 +222,7 @@ def _cell(edges_nm: Sequence[float]) -> tuple[float, float, float] | None:
 def _grains(graph: GrainGraph) -> NDArray[np.void]:
     grains = np.empty(graph.grains, GRAIN)
     grains["euler"], grains["voxels"] = graph.euler, graph.voxels
-    grains["phase"] = 1 if graph.phase is None else graph.phase
+    grains["phase"] = graph.grain_phases()
     return grains
 
 

@@ -25,7 +25,7 @@ class Box:
     """A structure with m held fixed."""
 
     def __init__(self, structure, m=None, applied=0.0, **settings):
-        self.slab = Slab.of(Case.of(structure, precision="float64", **settings), Ranks())
+        self.slab = Slab(Case.of(structure, precision="float64", **settings), Ranks())
         self.applied = applied
         self.state = self.slab.new_field(self.slab.problem.components)
         self.grid = self.slab.grid(self.state)

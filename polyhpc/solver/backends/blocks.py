@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc.core.case import Case
-from polyhpc.solver.backends import lanes, loops
+from polyhpc.solver.backends import lanes
 from polyhpc.solver.backends.convolution import Stage
+from polyhpc.solver.backends.grains import Grains
 from polyhpc.solver.backends.jit import bare_kernel
 from polyhpc.solver.backends.lanes import WIDTH
 from polyhpc.solver.backends.ranks import Array, Ranks
-from polyhpc.solver.backends.slab import scatter
 from polyhpc.solver.backends.threads import spans
-from polyhpc.structure.orientation import from_bunge
 
 # A loop over the blocks is cut into spans that are long beside the cost of a call.
 _LEAST_SPAN, _MOST_SPANS = 512, 64
@@ -29,13 +28,12 @@ class Blocks:
     """
 
     def __init__(self, case: Case | None, ranks: Ranks) -> None:
-        self.outline, self.grain_ids, euler = scatter(case, ranks)
-        self.ranks, self.voxels = ranks, self.grain_ids.size
+        self.grains = grains = Grains(case, ranks)
+        self.outline, self.ranks, self.voxels = grains.outline, ranks, grains.ids.size
         self._grain_materials = np.array(ranks.from_root(lambda: case and case.grain_materials()))
-        self._grain_voxels = ranks.sum(np.bincount(self.grain_ids.ravel(), minlength=len(euler)))
         blocks = math.ceil(self.voxels / WIDTH)
         self._spans = spans(blocks, max(_LEAST_SPAN, math.ceil(blocks / _MOST_SPANS)))
-        self.orientation = self._by_grain(from_bunge(euler).as_quat())
+        self.orientation = self._by_grain(grains.quaternions)
 
     def zeros(self, rows: int) -> Array:
         return lanes.blocked(rows, self.voxels)
@@ -46,7 +44,7 @@ class Blocks:
 
     def _by_grain(self, table: Array) -> Array:
         field, of_grain = self.zeros(table.shape[1]), np.ascontiguousarray(table, np.float32)
-        ids, blocks = self.grain_ids.reshape(-1), field["lanes"]
+        ids, blocks = self.grains.ids.reshape(-1), field["lanes"]
 
         def fill(span: slice) -> None:
             _look_up(of_grain, ids[WIDTH * span.start : WIDTH * span.stop], blocks[span])
@@ -82,12 +80,11 @@ class Blocks:
 
     def grain_means(self, field: Array, row: int) -> NDArray[np.float64]:
         [values] = lanes.as_rows(field, self.voxels, slice(row, row + 1))
-        sums = loops.grain_sums(self.grain_ids.reshape(-1), values, len(self._grain_voxels))
-        return self.ranks.sum(sums) / self._grain_voxels
+        return self.grains.means(values)
 
     def grid(self, field: Array, rows: slice) -> Array:
         """A copy of some rows of a field, as [row, own x, y, z]."""
-        return lanes.as_rows(field, self.voxels, rows).reshape(-1, *self.grain_ids.shape)
+        return lanes.as_rows(field, self.voxels, rows).reshape(-1, *self.grains.ids.shape)
 
 
 def filling(field: Array, count: int) -> Stage:

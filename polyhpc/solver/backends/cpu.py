@@ -54,7 +54,7 @@ class CpuBackend:
         return call
 
     def grains(self, slot: int) -> int:
-        return self._slab.grains
+        return self._slab.grains.count
 
     def saturate(self, slot: int, m: tuple[float, ...]) -> None:
         self._slab.saturate(self.state, m)

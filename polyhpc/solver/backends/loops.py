@@ -238,15 +238,6 @@ def totals(
     return sums
 
 
-@kernel
-def grain_sums(grain_ids: Array, values: Array, grains: int) -> Array:
-    """Several times as fast as `np.bincount`, which would also hold Python's lock."""
-    sums = np.zeros(grains)
-    for v in range(len(grain_ids)):
-        sums[np.uint64(grain_ids[v])] += values[v]
-    return sums
-
-
 @inlined
 def _sum(values: Array) -> float:
     total = 0.0

@@ -7,23 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyhpc.core.case import Case, Outline
+from polyhpc.core.case import Case
 from polyhpc.solver.backends import loops
 from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution, Stage
+from polyhpc.solver.backends.grains import Grains
 from polyhpc.solver.backends.ranks import Array, Ranks, aligned_zeros
 from polyhpc.solver.backends.response import Response
 from polyhpc.solver.backends.voxel_fields import VoxelFields
 from polyhpc.solver.physics.constants import Constants, energy_unit_J_m3
 from polyhpc.solver.physics.observables import Averages
 from polyhpc.solver.physics.problem import Problem
-from polyhpc.structure.orientation import from_bunge
-
-
-def scatter(case: Case | None, ranks: Ranks) -> tuple[Outline, Array, Array]:
-    """From rank 0's case: its outline, this rank's grain ids [own x, y, z], and Euler angles."""
-    outline, euler = ranks.from_root(lambda: case and (case.outline, case.structure.euler))
-    grain_ids = ranks.scatter_planes(case.structure.grain_ids if case else None)
-    return outline, np.ascontiguousarray(grain_ids, np.int32), euler
 
 
 class Slab:
@@ -32,17 +25,18 @@ class Slab:
     A *state* is a field whose rows are m and then the slack (see `constants`).
     """
 
-    def __init__(self, problem: Problem, grain_ids: Array, euler: Array, ranks: Ranks) -> None:
-        self.problem, self.ranks, self.dtype = problem, ranks, problem.dtype
-        self.grain_ids, self.grains, self.voxels = grain_ids, len(euler), grain_ids.size
+    def __init__(self, case: Case | None, ranks: Ranks) -> None:
+        """This rank's slab of the case that rank 0 holds."""
+        self.grains = grains = Grains(case, ranks)
+        self.problem = problem = Problem(grains.outline)
+        self.ranks, self.dtype, self.voxels = ranks, problem.dtype, grains.ids.size
         self.planes = ranks.planes(problem.shape[0])
         self._response = Response(problem.axes, problem.constants, self.dtype, ranks)
         self._filter = Convolution(problem.shape, 3, self.dtype, ranks)
         self._axes = self._filter.padded(problem.axes)
-        self._grain_voxels = self._grain_sums(np.ones(self.voxels, self.dtype))
 
-        orientation, ids = self.new_field(4), self.grain_ids.reshape(-1)
-        quaternions = np.ascontiguousarray(from_bunge(euler).as_quat().T, self.dtype)
+        orientation, ids = self.new_field(4), grains.ids.reshape(-1)
+        quaternions = np.ascontiguousarray(grains.quaternions.T, self.dtype)
         ranks.threads.map(
             lambda row: quaternions[row].take(
                 ids, out=orientation[row, : self.voxels], mode="clip"
@@ -52,18 +46,12 @@ class Slab:
         constants = Constants(*np.array(problem.constants, self.dtype))
         self._crystals = tuple(range(problem.components)), orientation, constants
 
-    @classmethod
-    def of(cls, case: Case | None, ranks: Ranks) -> "Slab":
-        """This rank's slab of the case that rank 0 holds."""
-        outline, grain_ids, euler = scatter(case, ranks)
-        return cls(Problem(outline), grain_ids, euler, ranks)
-
     def new_field(self, *rows: int) -> Array:
         return aligned_zeros((*rows, self.voxels + ROW_PADDING), self.dtype)
 
     def grid(self, field: Array) -> Array:
         """A view of a field as [component, own x, y, z]."""
-        return field[:, : self.voxels].reshape(-1, *self.grain_ids.shape)
+        return field[:, : self.voxels].reshape(-1, *self.grains.ids.shape)
 
     def each_piece(self, loop: Callable[..., Any], *arguments: Any) -> list[Any]:
         """What `loop(*arguments, first voxel, count)` returns for each of a few x-planes."""
@@ -143,7 +131,7 @@ class Slab:
             eigenstrain=means[3:8],
             eigenstrain_with_slack=means[8:13],
             exchange=means[13] / 2,
-            grain_lambda=self._grain_sums(local_lambda) / self._grain_voxels,
+            grain_lambda=self.grains.means(local_lambda),
         )
 
     def voxel_fields(self, state: Array) -> VoxelFields:
@@ -153,7 +141,7 @@ class Slab:
             self.problem.shape,
             self.problem.cell_nm,
             self.ranks,
-            self.grain_ids,
+            self.grains.ids,
             m=lambda: self.grid(state[:3]),
             eigenstrain_xx=lambda: self.local_lambda(state),
             stress_mpa=lambda: unit_mpa * self.local_stress(state),
@@ -168,9 +156,6 @@ class Slab:
     def local_stress(self, state: Array) -> Array:
         """The stress in μ0 Ms², as [xx yy zz yz xz xy, own x, y, z]."""
         return self.grid(self._response.full_stress(self._sources(state), self.voxels))
-
-    def _grain_sums(self, values: Array) -> Array:
-        return self.ranks.sum(loops.grain_sums(self.grain_ids.reshape(-1), values, self.grains))
 
     def _sources(self, state: Array) -> Stage:
         count = self._response.piece_voxels

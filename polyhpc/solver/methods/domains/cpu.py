@@ -104,13 +104,13 @@ class CpuBackend:
         def stress_mpa() -> Array:
             fill = filling(sources, self._response.piece_voxels)
             stress = self._response.full_stress(fill, blocks.voxels)
-            return unit_mpa * stress.reshape(-1, *blocks.grain_ids.shape)
+            return unit_mpa * stress.reshape(-1, *blocks.grains.ids.shape)
 
         return VoxelFields(
             problem.shape,
             problem.cell_nm,
             blocks.ranks,
-            blocks.grain_ids,
+            blocks.grains.ids,
             m=m,
             eigenstrain_xx=lambda: blocks.grid(state, slice(3, 4))[0],
             stress_mpa=stress_mpa,

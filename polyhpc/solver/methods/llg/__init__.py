@@ -31,7 +31,7 @@ def steps(case: Case | None, ranks: Ranks, **options: Any) -> Iterator[Step]:
     from polyhpc.solver.methods.llg.checkpoint import Checkpoint, grains_hash
     from polyhpc.solver.methods.llg.run import Run
 
-    slab, checkpoint = Slab.of(case, ranks), None
+    slab, checkpoint = Slab(case, ranks), None
     if chosen.checkpoint:
         structure = ranks.from_root(lambda: case and grains_hash(case.structure))
         checkpoint = Checkpoint(chosen.checkpoint, slab, structure)

@@ -150,7 +150,7 @@ class Run:
         return gap_ns / math.ceil(gap_ns / step_ns * (1 - _SAME_INSTANT))
 
     def _may_be_symmetric(self, averages: Averages) -> bool:
-        return may_be_symmetric(self._slab.grains, tuple(averages.m))
+        return may_be_symmetric(self._slab.grains.count, tuple(averages.m))
 
     def _tilt(self, averages: Averages) -> None:
         progress = self._progress

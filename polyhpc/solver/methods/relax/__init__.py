@@ -25,7 +25,7 @@ def steps(case: Case | None, ranks: Ranks, **options: Any) -> Iterator[Step]:
     from polyhpc.solver.backends.cpu import CpuBackend
     from polyhpc.solver.backends.slab import Slab
 
-    slab = Slab.of(case, ranks)
+    slab = Slab(case, ranks)
     backend = CpuBackend(slab)
     relaxation = Relaxation(backend)
     relaxation.begin(0)

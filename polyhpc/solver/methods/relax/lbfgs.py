@@ -10,12 +10,13 @@ tensors, which have a number for each slot. The notation is that of `Backend`, w
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 Number = Any
 Where = Callable[[Any, Number, Number], Number]
 
-POINTS = 3
+# The newest point, and the two that make the remembered step. The back ends name each of them.
+POINTS: Final = 3
 # No step turns m at any voxel by more, so that none leaps from one minimum's basin into another's.
 LONGEST_TURN_RADIANS = 0.2
 # The preconditioner is exact for short waves, so steps scaled by two or more would make them grow.
