@@ -3,7 +3,7 @@
     python benchmarks/descent.py lists    the label at 200 kA/m alone, among 5 fields, and among 41
     python benchmarks/descent.py steps    the default steps against steps a tenth as long
 
-With --no-halving the steps are those of a grid of 64³ or more, which is too slow to try in numbers.
+With --no-halving the steps are those of a grid of 64³ or more, so a small grid can stand in.
 Each prints how many labels differ by more than 0.5%, and the largest difference.
 """
 
@@ -47,6 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--count", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--grid", type=int, default=12)
     parser.add_argument("--cell-nm", type=float, default=4)
     parser.add_argument("--grains", default="6,60")
@@ -59,7 +60,8 @@ def main() -> None:
     if options.no_halving:
         descent.LARGE_GRID_VOXELS = 0
 
-    rows = [checks[options.check](generate(recipe, 2026, i)) for i in range(options.count)]
+    structures = (generate(recipe, options.seed, index) for index in range(options.count))
+    rows = list(map(checks[options.check], structures))
     for name in rows[0]:
         differences = np.abs([row[name] for row in rows])
         print(
