@@ -4,11 +4,11 @@ import math
 import os
 import resource
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from polyhpc.core import cgroups
 from polyhpc.errors import InputError
 
 MAX_VOXELS = 2 * 1024**3
@@ -26,7 +26,8 @@ _BYTES_TO_HOLD_A_VOXEL = 16
 
 def usable_cores() -> int:
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    return int(os.environ.get("SLURM_CPUS_PER_TASK") or len(allowed) or psutil.cpu_count() or 1)
+    cores = min([len(allowed) or psutil.cpu_count() or 1, *cgroups.cpu_limits_cores()])
+    return int(os.environ.get("SLURM_CPUS_PER_TASK") or math.ceil(cores))
 
 
 def available_bytes(processes: int = 1) -> int:
@@ -34,7 +35,7 @@ def available_bytes(processes: int = 1) -> int:
     shared = [psutil.virtual_memory().available]
     if int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
         shared.append(int(os.environ["SLURM_MEM_PER_NODE"]) * 2**20)
-    shared += cgroup_limits_bytes()
+    shared += cgroups.memory_limits_bytes()
     own = [min(shared) // processes]
     if int(os.environ.get("SLURM_MEM_PER_CPU", 0)):
         cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
@@ -43,28 +44,6 @@ def available_bytes(processes: int = 1) -> int:
     if address_space != resource.RLIM_INFINITY:
         own.append(address_space - psutil.Process().memory_info().vms)
     return max(1, min(own))
-
-
-def cgroup_limits_bytes(root: Path = Path("/")) -> list[int]:
-    """The memory limits of this process's control group and of each group above it.
-
-    `root` holds `proc` and `sys`. Both versions of cgroups are read. A container may see its own
-    group as the top one, so a group that cannot be found is passed over.
-    """
-    groups = root / "proc/self/cgroup"
-    limits = []
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1 or 2
-        own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            with suppress(OSError, ValueError):  # No limit is written as "max".
-                limits.append(
-                    int((root / "sys/fs/cgroup" / controllers / group / name).read_text())
-                )
-    return limits
 
 
 def check_grid_size(shape: Sequence[int], source: str | Path) -> None:

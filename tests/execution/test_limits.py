@@ -1,13 +1,25 @@
-"""Whose memory decides whether a campaign can run."""
+"""Whose memory and cores decide whether a campaign can run."""
+
+import math
+import os
 
 import pytest
 
-from polyhpc.core.limits import cgroup_limits_bytes
+from polyhpc.core import cgroups
+from polyhpc.core.cgroups import cpu_limits_cores, memory_limits_bytes
+from polyhpc.core.limits import usable_cores
 from polyhpc.errors import InputError
 from polyhpc.structure.generator import generate
 from polyhpc.workflows.campaign.config import Campaign
 from polyhpc.workflows.campaign.plan import plan
 from tests.campaign.campaigns import write_campaign
+
+
+def write_cgroups(root, groups, files):
+    written = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (written | {"proc/self/cgroup": groups}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
 
 
 @pytest.mark.parametrize(
@@ -37,12 +49,35 @@ from tests.campaign.campaigns import write_campaign
     ids=["version 2", "version 1", "container"],
 )
 def test_the_limits_of_our_own_cgroup_and_its_ancestors_count(groups, files, limits, tmp_path):
-    assert cgroup_limits_bytes(tmp_path) == []
-    written = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (written | {"proc/self/cgroup": groups}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert cgroup_limits_bytes(tmp_path) == limits
+    assert memory_limits_bytes(tmp_path) == []
+    write_cgroups(tmp_path, groups, files)
+    assert memory_limits_bytes(tmp_path) == limits
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/pod/app", {"pod/app/cpu.max": "max 100000", "pod/cpu.max": "250000 100000"}, [2.5]),
+        (
+            "5:cpu,cpuacct:/docker\n3:cpuset:/other",
+            {
+                "cpu,cpuacct/docker/cpu.cfs_quota_us": 50000,
+                "cpu,cpuacct/docker/cpu.cfs_period_us": 100000,
+                "cpu,cpuacct/cpu.cfs_quota_us": -1,
+                "cpu,cpuacct/cpu.cfs_period_us": 100000,
+            },
+            [0.5],
+        ),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_a_container_s_cpu_quota_limits_the_cores(groups, files, cores, tmp_path, monkeypatch):
+    write_cgroups(tmp_path, groups, files)
+    assert cpu_limits_cores(tmp_path) == cores
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(cgroups, "cpu_limits_cores", lambda: cpu_limits_cores(tmp_path))
+    assert usable_cores() == math.ceil(cores[0])
 
 
 def test_the_memory_of_a_job_decides_and_not_that_of_the_login_node(tmp_path, monkeypatch):
