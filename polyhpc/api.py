@@ -17,7 +17,8 @@ from polyhpc.core.case import CONDITION_MODELS, Request, VoxelSize
 from polyhpc.core.load import DEFAULT_FIELDS_KA_M
 from polyhpc.core.material import Materials
 from polyhpc.core.numerics import Hardware
-from polyhpc.core.settings import parse_together, plain_key
+from polyhpc.core.phases import UNASSIGNED
+from polyhpc.core.settings import Settings, parse_together, plain_key
 from polyhpc.errors import InputError
 from polyhpc.store.reader import open_store
 from polyhpc.store.records import label_table
@@ -53,7 +54,8 @@ Structure = Microstructure | str | Path
 
 def generate(seed: int = 1, index: int = 0, **settings: Any) -> Microstructure:
     """Structure `index` of a seed's series: `generate(grid=32, grains=50, texture="fibre")`."""
-    return generator.generate(GeneratorSettings.parse(settings), seed, index)
+    chosen, reading = parse_together(settings, GeneratorSettings, ReadOptions)
+    return generator.generate(chosen, seed, index, reading)
 
 
 def load(path: str | Path, **options: Any) -> Microstructure:
@@ -77,8 +79,7 @@ def simulate(
     """
     from polyhpc.solver.solve import solve
 
-    of_hardware = [key for key in settings if plain_key(key) in Hardware.model_fields]
-    hardware = Hardware.parse({key: settings.pop(key) for key in of_hardware})
+    hardware, reading = _taken(settings, Hardware), _taken(settings, ReadOptions)
     if hardware.ranks > 1:
         raise InputError("ranks: for MPI, run `mpiexec -n N polyhpc simulate` or a campaign.")
     size, *values = parse_together(
@@ -89,7 +90,7 @@ def simulate(
     request = Request(*values)
     if request.numerics.method == "stiffness":
         raise InputError("method: stiffness has no fields; call polyhpc.stiffness.")
-    structure = _loaded(structure, request.materials)
+    structure = _loaded(structure, reading, request.materials)
     case = request.on(structure, size)
     if caution := case.conditions.caution:
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
@@ -116,10 +117,11 @@ def datasheet(
     """
     from polyhpc.workflows import datasheet as workflow
 
+    reading = _taken(settings, ReadOptions)
     chosen = parse_together(
         _working_points(fields_kA_m, stress_mpa) | settings, DatasheetSettings, Materials, VoxelSize
     )
-    sheet = workflow.datasheet(_loaded(structure, chosen[1]), *chosen)
+    sheet = workflow.datasheet(_loaded(structure, reading, chosen[1]), *chosen)
     assert sheet
     for caution in sheet.cautions:
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
@@ -133,8 +135,8 @@ def stiffness(structure: Structure, **settings: Any) -> "Stiffness":
     """
     from polyhpc.workflows import stiffness as workflow
 
-    materials, size = parse_together(settings, Materials, VoxelSize)
-    found = workflow.stiffness(_loaded(structure, materials), materials, size)
+    materials, size, reading = parse_together(settings, Materials, VoxelSize, ReadOptions)
+    found = workflow.stiffness(_loaded(structure, reading, materials), materials, size)
     assert found
     if not found.converged:
         warnings.warn(f"{found.structure} did not converge.", RuntimeWarning, stacklevel=2)
@@ -169,8 +171,9 @@ def predict(
     from polyhpc.learn.prediction import predict as prediction
 
     many = [structures] if isinstance(structures, Structure) else structures
+    reading = _taken(settings, ReadOptions)
     keys = _working_points(fields_kA_m, stress_mpa) | settings
-    return prediction.predict(run, map(_loaded, many), cell_nm=cell_nm, **keys)
+    return prediction.predict(run, (_loaded(one, reading) for one in many), cell_nm=cell_nm, **keys)
 
 
 def design(
@@ -195,10 +198,28 @@ def _working_points(fields_kA_m: ArrayLike | None, stress_mpa: ArrayLike | None)
     return {key: _numbers(values, key) for key, values in lists.items() if values is not None}
 
 
-def _loaded(structure: Structure, materials: Materials | None = None) -> Microstructure:
-    if isinstance(structure, Microstructure):
-        return structure
-    return read_to_solve(structure, ReadOptions(), materials) if materials else load(structure)
+def _taken(settings: dict[str, Any], model: type[Settings]) -> Any:
+    """A value of the model, from those of the `settings` that are its own. They are removed."""
+    own = [key for key in settings if plain_key(key) in model.model_fields]
+    return model.parse({key: settings.pop(key) for key in own})
+
+
+def _loaded(
+    structure: Structure, reading: ReadOptions, materials: Materials | None = None
+) -> Microstructure:
+    if not isinstance(structure, Microstructure):
+        if materials:
+            return read_to_solve(structure, reading, materials)
+        return read_structure(structure, reading)
+    reading.require_only((), "is for reading a file, as `load` does")
+    if materials and str(UNASSIGNED) in materials.by_phase and structure.grain_phases().all():
+        warnings.warn(
+            f"{structure.name} has no phase 0 to give a material; `load` keeps a file's "
+            "unassigned voxels only with keep_unassigned=True.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return structure
 
 
 def _numbers(given: ArrayLike, key: str) -> Any:

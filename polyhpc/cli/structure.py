@@ -14,7 +14,11 @@ commands = typer.Typer()
 
 
 @commands.command(
-    cls=with_flags("polyhpc.structure.settings:GeneratorSettings"),
+    cls=with_flags(
+        "polyhpc.structure.settings:GeneratorSettings",
+        READ_OPTIONS,
+        left_out=("fill_unassigned", "keep_unassigned", "coarsen", "scan_frame"),
+    ),
     epilog="Example: polyhpc generate -o rod.npz --grains 200 --texture fibre --seed 1",
 )
 def generate(
@@ -28,21 +32,23 @@ def generate(
 
     from polyhpc.structure import generator
     from polyhpc.structure.formats.npz import require_npz, write_npz
-    from polyhpc.structure.settings import GeneratorSettings
+    from polyhpc.structure.settings import GeneratorSettings, ReadOptions
 
-    settings = parsed(context, GeneratorSettings)
+    settings, reading = parsed(context, GeneratorSettings), parsed(context, ReadOptions)
     require_npz(output)
-    structure = generator.generate(settings, seed, index)
+    structure = generator.generate(settings, seed, index, reading)
     write_npz(output, structure)
     shares = np.bincount(structure.grain_phases(), structure.voxels()) / structure.grain_ids.size
     parts = [f"{structure.grains} grains on {sides_text(structure.shape)} voxels"]
     if settings.texture_from:
         parts[0] += f" of {structure.cell_edges_nm()[0] / 1e3:.3g} µm"
     parts.append(f"{structure.texture} texture")
-    if len(structure.phases) > 1:
+    if len(structure.phases) > 1 or structure.phases[0].substance:
         names = {one.number: f"phase {one}" if one.number else "pores" for one in structure.phases}
         parts += [f"{shares[number]:.1%} {name}" for number, name in names.items()]
     print(f"{output}: {', '.join(parts)}")
+    if (sample := generator.sample_for(settings, reading)) and sample.left_out:
+        print(f"{sample.left_out:.1%} of {settings.texture_from} is in no grain that was copied")
 
 
 @commands.command(

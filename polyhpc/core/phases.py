@@ -15,11 +15,17 @@ from polyhpc.core.material import (
 from polyhpc.errors import InputError
 
 CUBIC, NOT_STATED = "cubic", "not stated"
-UNASSIGNED = 0
+UNASSIGNED, MAX_PHASES = 0, 255
 
-# Terfenol-D is indexed under its own name, or as a Laves phase of the same structure.
-_TERFENOL = re.compile(r"terf|(tb|dy|\bre?)[\w\s.,()-]*fe|fe[\d\s(]*(tb|dy)|laves|mgcu2|cu2mg|c15")
-_SAYS_NOTHING = re.compile(r"(phase|unknown|unnamed|default|generic|cubic|sample|none|[\W\d_])*")
+_EMPTY_WORD = r"phase|unknown|unnamed|default|generic|cubic|sample|none|alloy|type|new|[\W\d_]"
+# Three digits alone are a grade of steel.
+_SAYS_NOTHING = re.compile(rf"(?!\d{{3}})({_EMPTY_WORD})*")
+# Terfenol-D is indexed under its name, its elements, or a Laves phase of the same structure.
+_RARE_EARTH, _IRON = "terbium|dysprosium|tb|dy|re|r", "iron|fe"
+_TERFENOL = re.compile(
+    rf".*(terfen|laves|mgcu2|cu2mg).*|({_EMPTY_WORD})*c15({_EMPTY_WORD})*"
+    rf"|(?=.*(tb|dy|terbium|\bre?[\W_]*fe))(?=.*({_IRON}))({_RARE_EARTH}|{_IRON}|x|{_EMPTY_WORD})+"
+)
 
 
 class Phase(NamedTuple):
@@ -31,6 +37,12 @@ class Phase(NamedTuple):
     lattice: str = NOT_STATED
     substance: str = ""
     """What a diffraction map says that it is made of."""
+
+    @property
+    def file_number(self) -> int:
+        """A file's only phase is our phase 1, whatever number the file gives it."""
+        is_valid = self.label.isdecimal() and 0 < int(self.label) <= MAX_PHASES
+        return int(self.label) if is_valid else self.number
 
     @property
     def names(self) -> list[str]:
@@ -110,9 +122,13 @@ def _lacking(left: Sequence[Phase], solids: Sequence[Phase], misspelt: Sequence[
     )
 
 
+def says_nothing(substance: str) -> bool:
+    """True of a name such as `Phase 1`."""
+    return bool(_SAYS_NOTHING.fullmatch(substance.casefold()))
+
+
 def _require_terfenol(phase: Phase, name: str) -> None:
-    said = phase.substance.casefold()
-    if not (_SAYS_NOTHING.fullmatch(said) or _TERFENOL.search(said)):
+    if not (says_nothing(phase.substance) or _TERFENOL.fullmatch(phase.substance.casefold())):
         raise InputError(
             f"{name}: calls its phase '{phase.substance}', so Terfenol-D is not assumed; give "
             f"--material, with a YAML file or one of {', '.join(BUILT_IN)}."

@@ -19,7 +19,7 @@ def resolves_walls(voxel_nm: float) -> bool:
 
 
 def voxel_and_grain_nm(
-    shape: Sequence[int], cell_nm: Sequence[float], grains: int
+    shape: Sequence[int], cell_nm: Sequence[float], grains: float
 ) -> tuple[float, float]:
     """The longest edge of a voxel, and the edge of a cube or square of the mean grain's size.
 

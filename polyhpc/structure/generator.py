@@ -13,8 +13,8 @@ from polyhpc.errors import InputError
 from polyhpc.structure import inclusions
 from polyhpc.structure.microstructure import Microstructure, count_voxels, voxel_edges
 from polyhpc.structure.orientation import to_bunge
-from polyhpc.structure.sampling import sample_of
-from polyhpc.structure.settings import USUAL, GeneratorSettings
+from polyhpc.structure.sampling import Sample, sample_of
+from polyhpc.structure.settings import SAMPLING_KEYS, USUAL, GeneratorSettings, ReadOptions
 from polyhpc.structure.tessellation import tessellate
 from polyhpc.structure.texture import draw_texture, random_texture
 
@@ -22,17 +22,21 @@ from polyhpc.structure.texture import draw_texture, random_texture
 GENERATOR_REVISION = 1
 
 
-def generate(settings: GeneratorSettings, seed: int = 1, index: int = 0) -> Microstructure:
+def generate(
+    settings: GeneratorSettings, seed: int = 1, index: int = 0, reading: ReadOptions | None = None
+) -> Microstructure:
     """Structure number `index` of the series that `seed` starts; it depends on no other.
 
     Shapes, orientations and inclusions draw from separate streams, so that one set of grains can
-    be given several textures, or pores.
+    be given several textures, or pores. `reading` is for the file `texture_from`.
     """
     if seed < 0 or index < 0:
         raise InputError("seed and index: give whole numbers of 0 or more.")
     check_grid(settings.grid, "grid")
     shapes, orientations, second, pores = np.random.default_rng([seed, index]).spawn(4)
-    grains, cell_nm = int(shapes.integers(*settings.grains, endpoint=True)), cell_nm_of(settings)
+    grains = int(shapes.integers(*settings.grains, endpoint=True))
+    sample = sample_for(settings, reading or ReadOptions())
+    cell_nm, phases = cell_nm_of(settings, sample), phases_of(settings, sample)
     size_spread, stretch = _draw_shape(settings, shapes)
     diameters = shapes.lognormal(sigma=size_spread, size=grains)
     # Grains that are equiaxed on shortened cells are elongated on the real ones.
@@ -43,17 +47,18 @@ def generate(settings: GeneratorSettings, seed: int = 1, index: int = 0) -> Micr
         pore_ids = inclusions.pores(grain_ids, np.array(cell_nm), voxels, pores)
     solid_ids = grain_ids if pore_ids is None else grain_ids[pore_ids < 0]
 
-    if settings.texture_from:
-        sample, family = sample_of(settings.texture_from), "sampled"
-        rows = sample.draw(count_voxels(solid_ids, grains), orientations)
+    if sample:
+        family, rows = "sampled", sample.draw(count_voxels(solid_ids, grains), orientations)
         euler, phase = sample.euler[rows], sample.phase[rows]
     else:
         family, rotations = draw_texture(settings, grains, orientations)
         euler, phase = to_bunge(rotations), None
     name = generated_name(seed, index)
-    structure = Microstructure(grain_ids, euler, cell_nm, name=name, texture=family, phase=phase)
+    structure = Microstructure(
+        grain_ids, euler, cell_nm, name=name, texture=family, phase=phase, phase_facts=phases
+    )
     if settings.second_phase:
-        structure = _with_second_phase(structure, settings, pore_ids, second)
+        structure = _with_second_phase(structure, settings, phases[-1].number, pore_ids, second)
     if pore_ids is not None:
         structure = _overlaid(structure, pore_ids, np.zeros((grains, 3)), UNASSIGNED)
     return structure
@@ -64,10 +69,19 @@ def generated_name(seed: int, index: int) -> str:
     return f"seed{seed}-{index:06d}"
 
 
-def cell_nm_of(settings: GeneratorSettings) -> tuple[float, float, float]:
+def sample_for(settings: GeneratorSettings, reading: ReadOptions) -> Sample | None:
+    """The file `texture_from`, if there is one."""
+    if settings.texture_from:
+        reading.require_only(SAMPLING_KEYS, "has no effect on texture_from")
+        return sample_of(settings.texture_from, reading)
+    reading.require_only((), "is for reading files")
+    return None
+
+
+def cell_nm_of(settings: GeneratorSettings, sample: Sample | None) -> tuple[float, float, float]:
     """The voxel's edges. Unless they are given, `texture_from` sets them by its grain size."""
-    if settings.texture_from and not settings.has_cell_size:
-        if (grain_nm := sample_of(settings.texture_from).grain_nm) is None:
+    if sample and not settings.has_cell_size:
+        if (grain_nm := sample.grain_nm) is None:
             raise InputError(
                 f"{settings.texture_from}: has no length unit, and so no grain size; give the "
                 "voxel's size with --cell-um."
@@ -78,22 +92,25 @@ def cell_nm_of(settings: GeneratorSettings) -> tuple[float, float, float]:
     return voxel_edges(settings.cell_nm, "cell_nm")
 
 
-def phases_of(settings: GeneratorSettings) -> tuple[Phase, ...]:
-    """Every phase that a structure of these settings can have."""
-    numbers = set(sample_of(settings.texture_from).phase.tolist()) if settings.texture_from else {1}
-    numbers |= {max(numbers) + 1} if settings.second_phase else set()
-    numbers |= {UNASSIGNED} if settings.porosity else set()
-    return tuple(map(Phase, sorted(numbers)))
+def phases_of(settings: GeneratorSettings, sample: Sample | None) -> tuple[Phase, ...]:
+    """Every phase that a structure of these settings can have, in order."""
+    phases = {*sample.phase_facts} if sample else {Phase(1)}
+    if settings.second_phase:
+        phases.add(Phase(max(one.file_number for one in phases) + 1))
+    if settings.porosity or (sample and UNASSIGNED in sample.phase):
+        phases.add(Phase(UNASSIGNED))
+    return tuple(sorted(phases))
 
 
 def _with_second_phase(
     structure: Microstructure,
     settings: GeneratorSettings,
+    number: int,
     pore_ids: NDArray[np.int32] | None,
     rng: np.random.Generator,
 ) -> Microstructure:
     """It takes its share of the solid, and has no texture."""
-    ids, share, number = structure.grain_ids, settings.second_phase or 0, phases_of(settings)[-1]
+    ids, share = structure.grain_ids, settings.second_phase or 0
     is_solid = np.full(ids.shape, True) if pore_ids is None else pore_ids < 0
     if settings.second_phase_at == "boundaries":
         voxels = _voxels(share, ids[is_solid])
@@ -102,7 +119,7 @@ def _with_second_phase(
         volumes = count_voxels(ids[is_solid], structure.grains)
         chosen = inclusions.whole_grains(volumes, share, rng)[ids]
     euler = to_bunge(random_texture(structure.grains, rng))
-    return _overlaid(structure, np.where(chosen, ids, -1), euler, number.number)
+    return _overlaid(structure, np.where(chosen, ids, -1), euler, number)
 
 
 def _overlaid(

@@ -29,14 +29,14 @@ def to_bunge(rotations: Rotation) -> NDArray[np.float64]:
     )
 
 
-def mean_orientations(
+def means_and_offsets(
     rotations: Rotation, grain_of: NDArray[np.integer], symmetry: Rotation
-) -> Rotation:
-    """Each grain's mean orientation, from the `rotations` of its voxels.
+) -> tuple[Rotation, NDArray[np.float64]]:
+    """Each grain's mean orientation, and the small turn [voxels, 3] from it to each rotation.
 
     `grain_of` [voxels] gives each rotation's grain, and every grain has at least one. A scan
     reports any of a crystal's equivalent orientations, so each is first turned into the one closest
-    to its grain's estimate.
+    to its grain's estimate. The turns are rotation vectors in radians, in the mean's frame.
     """
     mean = Rotation.from_quat(rotations[np.unique(grain_of, return_index=True)[1]].as_quat())
     # The second pass starts from the mean, in case the first voxel was an outlier.
@@ -51,7 +51,7 @@ def mean_orientations(
         nearest = (offset * symmetry[closest].inv()).as_quat(canonical=True)
         total = np.column_stack([np.bincount(grain_of, component) for component in nearest.T])
         mean = mean * Rotation.from_quat(total)
-    return mean
+    return mean, 2 * (nearest[:, :3] - (total[:, :3] / np.bincount(grain_of)[:, None])[grain_of])
 
 
 def cubic_means(
@@ -59,7 +59,7 @@ def cubic_means(
 ) -> Rotation:
     """The same for grains that are `cubic` [grains]. Any other grain takes its first rotation."""
     first = rotations[np.unique(grain_of, return_index=True)[1]].as_quat()
-    means = mean_orientations(rotations, grain_of, CUBIC_SYMMETRY).as_quat()
+    means = means_and_offsets(rotations, grain_of, CUBIC_SYMMETRY)[0].as_quat()
     return Rotation.from_quat(np.where(cubic[:, None], means, first))
 
 

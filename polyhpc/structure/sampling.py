@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc.core.hashing import digest, digest_bytes, rounded
+from polyhpc.core.phases import Phase
 from polyhpc.core.scale import voxel_and_grain_nm
 from polyhpc.structure.formats import read_grain_map
 from polyhpc.structure.orientation import from_bunge, off_cube_axes
-from polyhpc.structure.solvable import numbered_phases
+from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.solvable import kept_grains, numbered_phases
 
 # A plane cuts few grains through their middles. For spheres, its grains are this much smaller.
 _SECTION_OVER_BULK = 0.9
@@ -29,6 +31,10 @@ class Sample:
     """[grains]: of the assigned voxels."""
     grain_nm: float | None
     """The edge of a cube with the mean grain's volume, if the file has a length unit."""
+    phase_facts: tuple[Phase, ...]
+    """What the file says of its solid phases."""
+    left_out: float
+    """The share of the file's voxels that are in none of these grains."""
 
     @functools.cached_property
     def content_id(self) -> str:
@@ -48,22 +54,24 @@ class Sample:
         return rows
 
 
-def sample_of(path: Path) -> Sample:
+def sample_of(path: Path, options: ReadOptions) -> Sample:
     """Read any structure file. It is read once, unless it changes."""
     status = path.stat() if path.exists() else None
-    return _read(path, status and (status.st_ino, status.st_mtime_ns, status.st_size))
+    return _read(path, options, status and (status.st_ino, status.st_mtime_ns, status.st_size))
 
 
 @functools.lru_cache(maxsize=4)
-def _read(path: Path, version: object) -> Sample:
-    grains = read_grain_map(path)
-    phase, _ = numbered_phases(grains, np.ones(grains.grains, bool), merged=False)
-    along_x = off_cube_axes(from_bunge(grains.euler).as_matrix()[:, 0])
-    order, shape = np.lexsort((along_x, phase)), grains.grain_ids.shape
+def _read(path: Path, options: ReadOptions, version: object) -> Sample:
+    grains = read_grain_map(path, options)
+    kept = kept_grains(grains, options.phase)
+    phase, facts = numbered_phases(grains, kept, merged=options.phase is not None)
+    euler, voxels, shape = grains.euler[kept], grains.voxels[kept], grains.grain_ids.shape
+    share = float(voxels.sum() / grains.grain_ids.size)
+    order = np.lexsort((off_cube_axes(from_bunge(euler).as_matrix()[:, 0]), phase))
     grain_nm = None
     if grains.cell_nm:
-        _, grain_nm = voxel_and_grain_nm(shape, grains.cell_nm, grains.grains)
+        _, grain_nm = voxel_and_grain_nm(shape, grains.cell_nm, len(euler) / share)
         grain_nm /= _SECTION_OVER_BULK if min(shape) == 1 else 1
     return Sample(
-        grains.euler[order], phase[order], grains.voxels[order] / grains.voxels.sum(), grain_nm
+        euler[order], phase[order], voxels[order] / voxels.sum(), grain_nm, facts, 1 - share
     )

@@ -1,6 +1,7 @@
 """How structures are generated and read: one model each for flags, campaigns and the API."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -28,6 +29,8 @@ USUAL: dict[str, Any] = {
     "elongation": 1.0,
     "elongation_axis": "x",
 }
+# The keys of `ReadOptions` that can change which grains `texture_from` copies.
+SAMPLING_KEYS = ("phase", "grain_angle_deg", "degrees", "damask_material", "tesr_convention")
 # Where a map's own x and y point, in the frame of its Euler angles.
 SCAN_FRAMES = {
     "edax-1": ("y", "x"),
@@ -248,6 +251,12 @@ class ReadOptions(Settings):
         if self.fill_unassigned and self.keep_unassigned:
             raise ValueError(_FILL_OR_KEEP)
         return self
+
+    def require_only(self, keys: Collection[str], why_not: str) -> None:
+        """Refuse any other option, rather than ignore it."""
+        others = set(ReadOptions.model_fields).difference(keys)
+        if given := self.model_dump(include=others, exclude_defaults=True):
+            raise InputError(f"{next(iter(given))} {why_not}; remove it.")
 
     def for_materials(self, *materials: Materials) -> Self:
         """These options, but keeping the unassigned voxels if they are given a material."""

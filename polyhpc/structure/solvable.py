@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyhpc.core.phases import NOT_STATED, UNASSIGNED, Phase
+from polyhpc.core.phases import MAX_PHASES, NOT_STATED, UNASSIGNED, Phase
 from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import PORE, GrainMap
-from polyhpc.structure.microstructure import MAX_PHASES, Microstructure
+from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.settings import SCAN_FRAMES, ReadOptions
 from polyhpc.structure.units import sides_text
 
@@ -41,7 +41,7 @@ class _Gap(NamedTuple):
 
 def to_structure(grains: GrainMap, options: ReadOptions) -> Microstructure:
     """The phases that `options` keep, filled if they allow it, or an `InputError` with the fix."""
-    kept = _kept_grains(grains, options.phase)
+    kept = kept_grains(grains, options.phase)
     grain_ids, euler = grains.grain_ids, grains.euler[kept]
     phase, facts = numbered_phases(grains, kept, merged=options.phase is not None)
     if _gap(grains, kept).voxels and options.keep_unassigned:
@@ -63,7 +63,7 @@ def reading_notes(grains: GrainMap, options: ReadOptions) -> list[str]:
             f"its lengths are in {grains.unit}, so a voxel is {sides_text(grains.cell_nm)} nm "
             "unless --cell-nm is given"
         )
-    if (gap := _gap(grains, _kept_grains(grains, options.phase))).voxels:
+    if (gap := _gap(grains, kept_grains(grains, options.phase))).voxels:
         kept = options.keep_unassigned
         notes.append(f"kept {gap} as phase 0" if kept else f"filled {gap} from the nearest grains")
     if scan := grains.scan:
@@ -87,7 +87,8 @@ def _gap(grains: GrainMap, kept: NDArray[np.bool_]) -> _Gap:
     return _Gap(box_voxels - int(grains.voxels[kept].sum()), box_voxels)
 
 
-def _kept_grains(grains: GrainMap, phase: str | None) -> NDArray[np.bool_]:
+def kept_grains(grains: GrainMap, phase: str | None) -> NDArray[np.bool_]:
+    """[grains]: those of the phase that `ReadOptions.phase` names."""
     if phase is None or phase.casefold() == "all":
         return np.ones(grains.grains, bool)
     labels = grains.lattices_present()
@@ -123,9 +124,8 @@ def numbered_phases(
     numbers = {label: int(label) if has_numbers else n for n, label in enumerate(solids, 1)}
     lattices, substances = grains.lattices_present(), grains.substances
     facts = [Phase(n, key, lattices[key], substances.get(key, "")) for key, n in numbers.items()]
-    return np.array([numbers.get(label, UNASSIGNED) for label in labels], np.int32)[place], (
-        *facts,
-    )
+    of_label = np.array([numbers.get(label, UNASSIGNED) for label in labels], np.int32)
+    return of_label[place], tuple(facts)
 
 
 def _require_fillable(grains: GrainMap, kept: NDArray[np.bool_], options: ReadOptions) -> None:

@@ -14,6 +14,7 @@ from polyhpc.core.material import load_material
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import read_grain_map
 from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.orientation import misorientation
 from polyhpc.workflows.campaign.config import Campaign
 from polyhpc.workflows.campaign.plan import plan
 from tests.ebsd.maps import EULER_DEG, GRAINS, Map
@@ -50,20 +51,47 @@ def test_a_map_gives_the_labels_of_the_same_voxels(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["Terfenol-D", "Tb0.3Dy0.7Fe1.95", "(Tb,Dy)Fe2", "Fe2Tb", "MgCu2", "Laves", "Phase 1", ""],
+    [
+        *("Terfenol-D", "Tb0.3Dy0.7Fe1.95", "(Tb,Dy)Fe2", "Fe2Tb", "Dy Fe2 Tb", "TbxDy1-xFe2"),
+        *("Dysprosium Terbium Iron", "RFe2 phase", "MgCu2", "Laves", "C15 type", "Phase 1", ""),
+    ],
 )
 def test_terfenol_is_assumed_where_the_name_allows(name, tmp_path):
     structure = polyhpc.load(Map.of(names=[name]).write(tmp_path / "scan.ctf"))
     assert Case.of(structure).materials.material.name == "terfenol-d"
 
 
-@pytest.mark.parametrize("name", ["Copper", "ferrite", "Iron (Alpha)", "Ni", "Fe3Ga", "Fe"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Copper", "ferrite", "Iron (Alpha)", "Ni", "Fe3Ga", "Fe", "Body centered ferrite", "304"),
+        *("Tb-doped Fe-Ga", "Retained Fe", "Ferrite (C15 steel)", "Tb3Fe5O12", "Terbium"),
+    ],
+)
 def test_another_material_is_asked_for(name, tmp_path):
     path = Map.of(names=[name]).write(tmp_path / "scan.ang")
     for options in ({}, {"phase": "all"}):
         with pytest.raises(InputError, match="Terfenol-D is not assumed; give --material"):
             Case.of(polyhpc.load(path, **options))
     assert Case.of(polyhpc.load(path), material="terfenol-d").materials.material.k1_J_m3 == -6e4
+
+
+def test_a_formula_speaks_for_a_name_that_says_nothing(tmp_path):
+    path = tmp_path / "scan.ang"
+    path.write_text(Map.of(names=["Phase1"]).ang().replace("\tX\n", "\tCu\n"))
+    assert "calls its phase 'Cu'" in command("datasheet", path, status=2).stderr
+
+
+def test_python_takes_the_options_for_reading_and_tells_of_pores_that_were_filled(tmp_path):
+    scan = Map.of()
+    scan.phase[4:6, 2:4] = 0
+    path, porous = scan.write(tmp_path / "scan.ctf"), {0: "pore", 1: "terfenol-d"}
+    coarse = polyhpc.simulate(path, [50], coarsen=2).lambda_eff[0]
+    assert coarse == polyhpc.simulate(polyhpc.load(path, coarsen=2), [50]).lambda_eff[0]
+    with pytest.raises(InputError, match="coarsen is for reading a file"):
+        polyhpc.stiffness(polyhpc.load(path), coarsen=2)
+    with pytest.warns(RuntimeWarning, match="keep_unassigned=True"):
+        polyhpc.stiffness(polyhpc.load(path), material=porous)
 
 
 def test_inspect_describes_and_draws_a_map_of_two_phases(tmp_path):
@@ -90,6 +118,41 @@ def test_a_bulk_sample_has_the_scans_phases_texture_and_grain_size(seed, tmp_pat
     assert 1e6 * grains.saturation(terfenol) == pytest.approx([957.1, 1018.8, 1010.2], rel=0.01)
     section_um = 1.5 * (11700 / read_grain_map(path).grains) ** 0.5
     assert grains.cell_nm[0] * 64 / 2000 ** (1 / 3) == pytest.approx(1e3 * section_um / 0.9)
+
+
+@pytest.mark.parametrize("second_phase", [0, 0.3])
+def test_a_bulk_sample_keeps_the_numbers_and_names_of_the_scans_phases(second_phase, tmp_path):
+    scan, bulk = Map.of(names=["Nickel", "Iron bcc"]), tmp_path / "bulk.npz"
+    scan.phase[:] = 2
+    keys = {"texture_from": scan.write(tmp_path / "scan.ctf"), "second_phase": second_phase}
+    made = polyhpc.generate(grid=8, grains=10, cell_um=10, **keys)
+    polyhpc.save(made, bulk)
+    for structure in (made, polyhpc.load(bulk)):
+        for iron in ("2", "iron BCC"):
+            materials = {"1": "nickel", iron: "iron", "3": "iron"}
+            assert Case.of(structure, material=materials).materials.material.name == "iron"
+        with pytest.raises(InputError, match="Iron bcc"):
+            Case.of(structure)
+
+
+def test_a_bulk_sample_of_a_hexagonal_crystal_is_not_solved_as_cubic(tmp_path):
+    path, bulk = Map.of().write(tmp_path / "scan.ctf", laue_class=9), tmp_path / "bulk.npz"
+    command("generate", "--texture-from", path, "--grid", 8, "--grains", 10, "-o", bulk)
+    assert "is hexagonal, not cubic" in command("datasheet", bulk, status=2).stderr
+
+
+def test_a_bulk_sample_copies_the_phase_that_is_chosen(tmp_path):
+    scan, bulk = Map.of(names=["Terfenol-D", "Oxide"]), tmp_path / "bulk.npz"
+    scan.phase[:7] = 2
+    flags = "generate", "--texture-from", scan.write(tmp_path / "scan.ctf"), "--grid", 8, "-o", bulk
+    said = command(*flags, "--grains", 5, "--phase", "terfenol-d").stdout
+    assert "58.3% of" in said
+    structure = polyhpc.load(bulk)
+    assert misorientation(structure.euler, np.radians(EULER_DEG[[3] * 5])).max() < 1e-4
+    # The phase is one grain of 5 × 8 points.
+    assert structure.cell_nm[0] * 8 / 5 ** (1 / 3) == pytest.approx(2500 * 40**0.5 / 0.9)
+    with pytest.raises(InputError, match="degrees is for reading files"):
+        polyhpc.generate(degrees=True)
 
 
 def test_a_campaign_knows_its_scan_by_content(tmp_path):

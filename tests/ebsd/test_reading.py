@@ -261,3 +261,51 @@ def test_coarsening_keeps_the_box_and_the_shares(tmp_path):
     assert same_partition(coarse.grain_ids[..., 0], GRAINS)
     assert coarse.cell_nm == (7500, 7500, 2500)
     assert np.multiply(uneven.cell_nm, uneven.grain_ids.shape) == pytest.approx([9e4, 6e4, 2500])
+
+
+@either_format
+@pytest.mark.parametrize("step_deg", [1, 3, 4.5])
+def test_small_steps_do_not_join_orientations_that_no_mean_stands_for(name, step_deg, tmp_path):
+    columns = np.arange(12)
+    euler_deg = np.column_stack([step_deg * (columns - 5.5) % 360, 0 * columns, 0 * columns])
+    path = Map.of(np.repeat(columns[:, None], 8, 1), euler_deg).write(tmp_path / name)
+    grains = grains_in(path)
+    assert (grains.grains == 1) == (step_deg == 1)
+    solved = grains.euler[grains.grain_ids[:, 0, 0]]
+    off_deg = np.degrees(misorientation(solved, np.radians(euler_deg)))
+    assert np.sqrt(np.mean(off_deg**2)) < 5
+
+
+@pytest.mark.parametrize("separator", "\t;,")
+def test_an_empty_column_does_not_shift_the_angles(separator, tmp_path):
+    head, rows = Map.of().ctf().split("BC\tBS\n")
+    path = tmp_path / "map.ctf"
+    path.write_text(
+        f"{head}BC\tBS\n" + rows.replace("\t8\t0\t", "\t8\t\t").replace("\t", separator)
+    )
+    with pytest.raises(InputError, match=r"line 9 .* has an empty cell"):
+        grains_in(path)
+
+
+@pytest.mark.parametrize("name", ["Phase 1", "Iron 2 Terbium", "Phase 2 3"])
+@pytest.mark.parametrize("more", ["", " 3803863129_5.0.6.3 -906185425 Acta Cryst. 12 1959"])
+def test_a_name_with_a_number_survives_spaces_for_tabs(name, more, tmp_path):
+    path = tmp_path / "map.ctf"
+    path.write_text(Map.of(names=[name]).ctf().replace("\t227", f"\t227{more}").replace("\t", " "))
+    grains = grains_in(path)
+    assert (grains.substances, grains.lattices) == ({"1": name}, {"1": "cubic"})
+
+
+@pytest.mark.parametrize(
+    ("symmetry", "lattice"), [("6mm", "hexagonal"), ("-6m2", "hexagonal"), ("-43m", "cubic")]
+)
+def test_a_point_group_stands_for_its_laue_class(symmetry, lattice, tmp_path):
+    path = Map.of().write(tmp_path / "map.ang", symmetry=symmetry)
+    assert grains_in(path).lattices == {"1": lattice}
+
+
+def test_points_without_a_phase_among_several_are_not_called_unindexed(tmp_path):
+    path = tmp_path / "map.ang"
+    path.write_text(Map.of(names=["A", "B"]).ang().replace(" 0.7 1 1", " 0.7 0 1"))
+    with pytest.raises(InputError, match=r"lists 2 phase\(s\), and no point has one"):
+        grains_in(path)

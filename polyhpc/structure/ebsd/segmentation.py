@@ -17,7 +17,7 @@ from polyhpc.structure.grain_map import GrainMap, Scan
 from polyhpc.structure.orientation import (
     angle_between,
     from_bunge,
-    mean_orientations,
+    means_and_offsets,
     off_cube_axes,
     to_bunge,
 )
@@ -36,7 +36,9 @@ def grains_of(points: Points, options: ReadOptions) -> GrainMap:
     _require_known_phases(points)
     grid, indexed = place(points), points.phase > 0
     rotations = from_bunge(np.where(indexed[:, None], points.euler, 0))
-    region = _regions(points, rotations, grid, np.radians(options.grain_angle_deg))
+    largest_angle = np.radians(options.grain_angle_deg)
+    region = _regions(points, rotations, grid, largest_angle)
+    region, euler = _split_where_bent(points, rotations, region, largest_angle)
     # The last entry stands for the places that have no point.
     ids = np.append(np.where(indexed, region, _NO_GRAIN), _NO_GRAIN)[grid.point]
     folded = _without_specks(ids, np.append(points.phase, 0)[grid.point], grid.step_um)
@@ -45,7 +47,8 @@ def grains_of(points: Points, options: ReadOptions) -> GrainMap:
     check_grains(len(kept), points.path)
     number = np.full(region.max() + 2, len(kept), np.int32)
     number[kept] = np.arange(len(kept))
-    phase, euler = _phases_and_orientations(points, rotations, number[region], len(kept))
+    phase = np.zeros(region.max() + 1, np.int32)
+    phase[region] = points.phase
 
     frame = options.scan_frame or points.usual_frame
     scan = Scan(
@@ -63,10 +66,10 @@ def grains_of(points: Points, options: ReadOptions) -> GrainMap:
         points.path,
         number[folded][..., None],
         np.arange(1, len(kept) + 1),
-        euler,
+        euler[kept],
         (dx, dy, dx),
         unit="µm",
-        phases=phase.astype(str),
+        phases=phase[kept].astype(str),
         lattices={str(n): crystal.lattice for n, crystal in points.crystals.items()},
         substances={str(n): crystal.name for n, crystal in points.crystals.items()},
         scan=scan,
@@ -112,6 +115,43 @@ def _regions(
     return np.argsort(np.argsort(first_place)).astype(np.int32)[region]
 
 
+def _split_where_bent(
+    points: Points, rotations: Rotation, region: NDArray[np.int32], largest_angle: float
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Each point's region again, and each region's mean orientation as Bunge angles [regions, 3].
+
+    Small steps can join orientations that no one mean stands for. So a region is halved until its
+    points are within `largest_angle` of their mean, as a root mean square.
+    """
+    region, euler = region.copy(), np.zeros((region.max() + 1, 3))
+    # By position, because a mean starts from its region's first point.
+    order = np.lexsort(points.position_um.T)
+    for number, crystal in points.crystals.items():
+        own = order[points.phase[order] == number]
+        while len(own):
+            regions, place = np.unique(region[own], return_inverse=True)
+            means, turns = means_and_offsets(rotations[own], place, crystal.symmetry)
+            euler[regions] = to_bunge(means)
+            variance = np.bincount(place, np.square(turns).sum(axis=1)) / np.bincount(place)
+            is_bent = (variance > largest_angle**2)[place]
+            own, turns = own[is_bent], turns[is_bent]
+            bent, place = np.unique(place[is_bent], return_inverse=True)
+            moved = _beyond_the_middle(turns, place, len(bent))
+            region[own[moved]] = len(euler) + place[moved]
+            euler = np.vstack([euler, np.zeros((len(bent), 3))])
+    return region, euler
+
+
+def _beyond_the_middle(
+    turns: NDArray[np.float64], group: NDArray[np.intp], groups: int
+) -> NDArray[np.bool_]:
+    """Parts each group of `turns` [points, 3], whose mean is zero, across its widest spread."""
+    scatter = np.zeros((groups, 3, 3))
+    np.add.at(scatter, group, turns[:, :, None] * turns[:, None, :])
+    widest = np.linalg.eigh(scatter).eigenvectors[..., -1]
+    return np.einsum("ij,ij->i", turns, widest[group]) > 0
+
+
 def _without_specks(
     ids: NDArray[np.int32], phase: NDArray[np.int32], step_um: tuple[float, float]
 ) -> NDArray[np.int32]:
@@ -131,23 +171,6 @@ def _without_specks(
         moved = own & is_speck & (to_own_um <= to_any_um + max(step_um))
         folded[moved] = ids[tuple(nearest[:, moved])]
     return folded
-
-
-def _phases_and_orientations(
-    points: Points, rotations: Rotation, grain: NDArray[np.int32], grains: int
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
-    """From each point's `grain`, which is `grains` for a speck or a point that was not indexed."""
-    phase, euler = np.zeros(grains, np.int32), np.zeros((grains, 3))
-    # By position, because a mean starts from its grain's first point.
-    order = np.lexsort(points.position_um.T)
-    for number, crystal in points.crystals.items():
-        if len(own := order[(points.phase[order] == number) & (grain[order] < grains)]):
-            its_grains, grain_of = np.unique(grain[own], return_inverse=True)
-            phase[its_grains] = number
-            euler[its_grains] = to_bunge(
-                mean_orientations(rotations[own], grain_of, crystal.symmetry)
-            )
-    return phase, euler
 
 
 def _in_euler_frame(grains: GrainMap, map_x: str, map_y: str) -> GrainMap:

@@ -55,6 +55,11 @@ def header_number(header: Sequence[Line], key: str) -> float | None:
     return next((number for number in numbers if abs(number) < 2**63), None)
 
 
+def row_width(row: Line) -> int:
+    """How many numbers it has."""
+    return len(_plain_for(row.text)(row.text).split())
+
+
 def read_rows(
     stream: TextIO, first: Line, columns: Sequence[int], path: Path
 ) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
@@ -62,8 +67,7 @@ def read_rows(
 
     Returns those of `columns` that its rows have, as [points, column], and each point's line.
     """
-    plain = _plain_for(first.text)
-    width = len(plain(first.text).split())
+    plain, width = _plain_for(first.text), row_width(first)
     used = [column for column in columns if column < width]
     parts, numbers, points = [], [], 0
     for start, lines in _chunks(stream, first):

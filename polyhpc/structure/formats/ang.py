@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc.core.limits import check_scan_points
+from polyhpc.core.phases import says_nothing
 from polyhpc.core.text import open_text
 from polyhpc.errors import InputError
 from polyhpc.structure.ebsd.points import LAUE_CLASSES, Crystal, Points
@@ -21,7 +22,19 @@ _LAUE_CLASSES = {
     code: laue_class
     for laue_class, codes in zip(
         LAUE_CLASSES,
-        ("1", "2 20", "22 222", "4", "42 422", "3", "32", "6", "62 622", "23", "43 432"),
+        (
+            "1",
+            "2 20 m",
+            "22 222 mm2",
+            "4 -4",
+            "42 422 4mm -42m -4m2",
+            "3",
+            "32 321 312 3m 3m1 31m -3m1 -31m",
+            "6 -6",
+            "62 622 6mm -6m2 -62m",
+            "23 m3",
+            "43 432 -43m m3m",
+        ),
         strict=True,
     )
     for code in (laue_class, *codes.split())
@@ -49,6 +62,11 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
         )
     written = np.nan_to_num(rows[:, 6]) if rows.shape[1] > 6 else np.zeros(len(rows))
     phase, crystals = _numbered(written.astype(np.int32), indexed, _crystals(header))
+    if indexed.any() and not phase.any():
+        raise InputError(
+            f"{path}: its header lists {len(crystals)} phase(s), and no point has one of their "
+            "numbers; export the map with its phases, or keep one phase in the header."
+        )
     # ASTAR, which maps in a transmission microscope, writes nanometres.
     in_nm = any("acom res" in line.text.casefold() for line in header)
     position_um = rows[:, 3:5] / (1e3 if in_nm else 1)
@@ -82,11 +100,15 @@ def _crystals(header: Sequence[Line]) -> dict[int, Crystal]:
         blocks[-1][key] = value
     return {
         int(block.get("phase", place)): Crystal(
-            block.get("materialname") or block.get("formula", ""),
-            _LAUE_CLASSES.get(block.get("symmetry", "").casefold()),
+            _name(block), _LAUE_CLASSES.get(block.get("symmetry", "").casefold())
         )
         for place, block in enumerate(blocks, 1)
     }
+
+
+def _name(block: dict[str, str]) -> str:
+    names = block.get("materialname", ""), block.get("formula", "")
+    return next((name for name in names if not says_nothing(name)), names[0])
 
 
 def _numbered(

@@ -12,7 +12,14 @@ from polyhpc.core.text import open_text
 from polyhpc.errors import InputError
 from polyhpc.structure.ebsd.points import LAUE_CLASSES, Crystal, Points
 from polyhpc.structure.ebsd.segmentation import grains_of
-from polyhpc.structure.ebsd.text import NUMBER, Line, header_number, read_header, read_rows
+from polyhpc.structure.ebsd.text import (
+    NUMBER,
+    Line,
+    header_number,
+    read_header,
+    read_rows,
+    row_width,
+)
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.settings import ReadOptions
 
@@ -20,17 +27,26 @@ _COLUMNS = ("Euler1", "Euler2", "Euler3", "X", "Y", "Phase")
 # Three lengths and three angles, the name, and the number of the Laue class.
 _TRIPLE = rf"{NUMBER}(?:[;\s]+{NUMBER}){{2}};?"
 _PHASE = re.compile(rf"{_TRIPLE}([\s,;]) *{_TRIPLE}\1 *(.*?) *\1(\d+)(?:\1|$)", re.IGNORECASE)
+# Where spaces part them, a name may hold numbers too. The last two are the class and space group.
+_SPACED_PHASE = re.compile(rf"{_TRIPLE}( ) *{_TRIPLE} +(.*?) +(\d+) +\d{{1,3}}\b(?! +\d{{1,3}}\b)")
+_EMPTY_CELL = re.compile(r'([\t;,])[ "]*\1[\s;,"]*[-+.\d]')
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
     """Read a map, and segment it into grains."""
     with open_text(path, "export the map as .ctf") as stream:
         header, first = read_header(stream, last="euler ?1")
-        columns = _columns(header, path)
+        names = _column_names(header, path)
         if first is None:
             raise InputError(
                 f"{path}: ends at line {header[-1].number:,} with no points; copy it again."
             )
+        if _EMPTY_CELL.search(first.text) and row_width(first) < len(names):
+            raise InputError(
+                f"{path}: {first} has an empty cell, so its numbers do not line up with the "
+                "columns; fill that column with zeros, or delete it with its heading."
+            )
+        columns = [names.index(name.casefold()) for name in _COLUMNS]
         across, down = (header_number(header, key) for key in ("xcells", "ycells"))
         promised = int(across * down) if across and down else None
         check_scan_points(promised or 0, path)
@@ -47,12 +63,12 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
     return grains_of(points, options)
 
 
-def _columns(header: Sequence[Line], path: Path) -> list[int]:
-    wanted = [name.casefold() for name in _COLUMNS]
+def _column_names(header: Sequence[Line], path: Path) -> list[str]:
+    wanted = {name.casefold() for name in _COLUMNS}
     for line in reversed(header):
         names = re.split(r"[\s,;]+", re.sub(r"(?<=euler) (?=\d)", "", line.text.casefold()))
-        if set(wanted) <= set(names):
-            return [names.index(name) for name in wanted]
+        if wanted <= set(names):
+            return names
     first, last = (header[0], header[-1].number) if header else ("line 1", 1)
     raise InputError(
         f"{path}: nothing from {first} to line {last:,} names the columns {', '.join(_COLUMNS)}; "
@@ -65,7 +81,7 @@ def _crystals(header: Sequence[Line], path: Path) -> dict[int, Crystal]:
     listed = next((header[place:][: int(count)] for place, count in counts if count), [])
     crystals = {}
     for number, line in enumerate(listed, 1):
-        if not (match := _PHASE.match(line.text)):
+        if not (match := _SPACED_PHASE.match(line.text) or _PHASE.match(line.text)):
             raise InputError(
                 f"{path}: {line} should give phase {number}: its lattice's lengths and angles, its "
                 "name and its Laue class; export the map again."

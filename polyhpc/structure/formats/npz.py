@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
+from pydantic import TypeAdapter, ValidationError
 
 from polyhpc.core.files import published, require_writable
 from polyhpc.core.limits import check_grains, check_grid
+from polyhpc.core.phases import NOT_STATED
 from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import PORE, GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import Microstructure, checked_phases, voxel_edges
@@ -32,7 +34,11 @@ _KINDS = {
     "cell_nm": "iuf",
     "aspect": "iuf",
     "texture": "U",
+    "phase_facts": "U",
 }
+# JSON text: for a phase's number, its lattice and what it is made of.
+_FACTS = TypeAdapter(dict[str, tuple[str, str]])
+_MOST_BYTES = {"phase_facts": 2**20}
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -55,11 +61,20 @@ def write_npz(
     path: Path, structure: Microstructure, design: Mapping[str, Any] | None = None
 ) -> None:
     """Write a structure as a .npz file, whole or not at all. `design` is saved as JSON text."""
+    in_file = {one.number: one.file_number for one in structure.phases}
+    numbers = np.array([in_file[number] for number in structure.grain_phases().tolist()])
+    phase = checked_phases(numbers, structure.grains, path)
+    facts = {
+        str(one.file_number): (one.lattice, one.substance)
+        for one in structure.phases
+        if one.substance or one.lattice != NOT_STATED
+    }
     arrays: dict[str, Any] = {
-        "format_version": 1 if structure.phase is None else FORMAT_VERSION,
+        "format_version": 1 if phase is None else FORMAT_VERSION,
         "grain_ids": structure.grain_ids,
         "euler": structure.euler,
-        "phase": structure.phase,
+        "phase": phase,
+        "phase_facts": json.dumps(facts) if facts else None,
         "cell_nm": structure.cell_nm,
         "aspect": None if structure.cell_nm else structure.aspect,
         "texture": structure.texture,
@@ -79,6 +94,12 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
     euler = np.atleast_2d(arrays["euler"])
     rows = rows_for(file_ids, 0, len(euler), path)
     phase = checked_phases(arrays["phase"].ravel(), len(euler), path) if "phase" in arrays else None
+    try:
+        facts = _FACTS.validate_json(str(arrays.get("phase_facts", "{}")))
+    except ValidationError:
+        raise InputError(
+            f"{path}: phase_facts is not as polyhpc writes it; leave it out."
+        ) from None
     return GrainMap(
         path,
         grain_ids,
@@ -87,6 +108,8 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
         spacing=voxel_edges(arrays.get("cell_nm", arrays.get("aspect", 1)), f"{path}: cell_nm"),
         spacing_is_nm="cell_nm" in arrays,
         phases=None if phase is None else np.where(phase, phase.astype(str), PORE)[rows],
+        lattices={number: lattice for number, (lattice, _) in facts.items()},
+        substances={number: name for number, (_, name) in facts.items() if name},
         texture=str(arrays["texture"]) if "texture" in arrays else None,
     )
 
@@ -133,7 +156,7 @@ def _array(archive: zipfile.ZipFile, members: dict[str, str], key: str, path: Pa
             check_grains(math.prod(shape) // 3, path)
         elif key == "phase":
             check_grains(math.prod(shape), path)
-        elif not 0 < math.prod(shape) * dtype.itemsize <= 1000:
+        elif not 0 < math.prod(shape) * dtype.itemsize <= _MOST_BYTES.get(key, 1000):
             raise InputError(
                 f"{path}: {key} has shape {shape}; it takes one value, or three edges."
             )

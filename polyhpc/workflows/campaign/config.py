@@ -23,7 +23,7 @@ class GeneratedSeries(GeneratorSettings):
 
 
 class Structures(ReadOptions):
-    """Either `generate`, or `files` with the options for reading them."""
+    """Either `generate` or `files`, with the options for reading those or `texture_from`."""
 
     generate: GeneratedSeries | None = Field(None, description="The generator's settings.")
     files: tuple[str, ...] | None = Field(
@@ -39,8 +39,6 @@ class Structures(ReadOptions):
     def _one_source(self) -> Self:
         if (self.generate is None) == (self.files is None):
             raise ValueError("give either generate or files")
-        if self.generate and (keys := self.model_dump(exclude_defaults=True, exclude={"generate"})):
-            raise ValueError(f"{next(iter(keys))} is for reading files; remove it")
         return self
 
 

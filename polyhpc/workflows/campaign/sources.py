@@ -19,12 +19,12 @@ from polyhpc.structure.generator import (
     generate,
     generated_name,
     phases_of,
+    sample_for,
 )
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.sampling import sample_of
 from polyhpc.structure.solvable import to_structure
 from polyhpc.structure.units import NO_SIZE
-from polyhpc.workflows.campaign.config import Campaign, GeneratedSeries, Structures
+from polyhpc.workflows.campaign.config import Campaign, Structures
 from polyhpc.workflows.campaign.shares import Share
 
 
@@ -63,9 +63,9 @@ class Source(NamedTuple):
         if structures.generate and self.draw:
             seed, index = self.draw
             scan = structures.generate.texture_from
-            if scan and self.structure_id != _member_id(_recipe(structures.generate, seed), index):
+            if scan and self.structure_id != _member_id(_recipe(structures, seed), index):
                 raise InputError(f"{scan}: has changed since the launch; launch again.")
-            return generate(structures.generate, seed, index)
+            return generate(structures.generate, seed, index, structures)
         # The driver gave this file's notes when it surveyed it, so a worker gives none.
         structure = to_structure(read_grain_map(self.name, structures), structures)
         if self.structure_id not in (structure.content_id(), unitless_id(structure)):
@@ -77,7 +77,7 @@ def survey(campaign: Campaign, share: Share) -> list[Source]:
     """This share's structures. Every file is read now, so that a bad one stops all work."""
     structures = campaign.structures
     if structures.generate:
-        return _generated(structures.generate, campaign.seed, share)
+        return _generated(structures, campaign.seed, share)
     patterns = structures.files or ()
     paths = _matching_files(patterns)
     check_cases(len(paths) * len(campaign.combinations), "structures.files")
@@ -103,11 +103,16 @@ def survey(campaign: Campaign, share: Share) -> list[Source]:
     return list(sources.values())
 
 
-def _generated(series: GeneratedSeries, seed: int, share: Share) -> list[Source]:
+def _generated(structures: Structures, seed: int, share: Share) -> list[Source]:
+    series = structures.generate
+    assert series
+    sample = sample_for(series, structures)
     # Format 1 hashed the keys as they were typed.
     typed = series.model_dump(mode="json", exclude={"count"}, exclude_none=True)
-    recipe, former = _recipe(series, seed), digest([GENERATOR_REVISION, seed, typed])
-    grid = Grid(series.grid, cell_nm_of(series), series.grains[1], phases_of(series))
+    recipe, former = _recipe(structures, seed), digest([GENERATOR_REVISION, seed, typed])
+    grid = Grid(
+        series.grid, cell_nm_of(series, sample), series.grains[1], phases_of(series, sample)
+    )
     return [
         Source(
             _member_id(recipe, index),
@@ -120,11 +125,12 @@ def _generated(series: GeneratedSeries, seed: int, share: Share) -> list[Source]
     ]
 
 
-def _recipe(series: GeneratedSeries, seed: int) -> str:
+def _recipe(structures: Structures, seed: int) -> str:
+    series = structures.generate
+    assert series
     keys = series.recipe()
-    if series.texture_from:
-        sample = sample_of(series.texture_from)
-        keys |= {"texture_from": sample.content_id, "cell_nm": cell_nm_of(series)}
+    if sample := sample_for(series, structures):
+        keys |= {"texture_from": sample.content_id, "cell_nm": cell_nm_of(series, sample)}
     return digest([GENERATOR_REVISION, seed, keys])
 
 
