@@ -144,7 +144,7 @@ def _draw_shape(settings: GeneratorSettings, rng: np.random.Generator) -> tuple[
     """The spread of sizes, and the grains' relative length along each axis."""
     size_spread, elongation = USUAL["size_spread"], USUAL["elongation"]
     axis = USUAL["elongation_axis"]
-    if settings.texture == "mixed":
+    if settings.draws_what_is_unset:
         size_spread = rng.uniform(0.05, 0.5)
         elongation = 1.0 if rng.random() < 0.5 else 3 ** rng.uniform(-1, 1)
         axis = "xyz"[rng.integers(3)]

@@ -28,7 +28,7 @@ class Microstructure:
     """Voxel edges in any unit, as a file gave them. They serve where `cell_nm` is not known."""
     name: str = "structure"
     texture: str | None = None
-    """The family that a generated structure was drawn from: random, fibre or component."""
+    """The family that a generated structure was drawn from, such as `fibre`."""
     phase: NDArray[np.int32] | None = None
     """[grains]: each grain's phase, numbered from 1, or 0 for a pore. None means that all are 1."""
     phase_facts: tuple[Phase, ...] = ()

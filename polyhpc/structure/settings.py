@@ -19,7 +19,7 @@ from polyhpc.errors import InputError
 Count = Annotated[int, Field(ge=1)]
 Vector = tuple[float, float, float]
 
-# What each of these keys means when it is left unset, unless the texture is `mixed`.
+# What each of these keys means when it is left unset, unless the texture is drawn.
 USUAL: dict[str, Any] = {
     "spread_deg": 10.0,
     "fibre_direction": (1, 1, 2),
@@ -48,14 +48,14 @@ _SAMPLED_GRAINS = 1000
 _FILL_OR_KEEP = "fill_unassigned would leave no voxels for phase 0; fill them or keep them"
 _TEXTURES_THAT_USE = {
     "fibre_direction": ("fibre",),
-    "fibre_axis": ("fibre",),
+    "fibre_axis": ("fibre", "blend"),
     "component_deg": ("component",),
-    "spread_deg": ("fibre", "component", "mixed"),
+    "spread_deg": ("fibre", "component", "mixed", "blend"),
 }
 
 
 class GeneratorSettings(Settings):
-    """Under `mixed`, whatever is left unset is drawn anew for each structure."""
+    """Under `mixed` and `blend`, whatever is left unset is drawn anew for each structure."""
 
     grid: tuple[Count, Count, Count] = Field(
         (64, 64, 64), description="Voxels along x,y,z, or one number for a cube."
@@ -69,8 +69,10 @@ class GeneratorSettings(Settings):
     cell_um: tuple[CellEdgeUm, ...] | None = Field(
         None, exclude=True, description="The same in micrometres."
     )
-    texture: Literal["random", "fibre", "component", "mixed"] = Field(
-        "random", description="The family of orientations; `mixed` draws one of the other three."
+    texture: Literal["random", "fibre", "component", "mixed", "blend"] = Field(
+        "random",
+        description="The family of orientations. `mixed` draws one of the first three, and `blend` "
+        "puts two or three such draws in one structure.",
     )
     spread_deg: float | None = Field(
         None,
@@ -184,6 +186,10 @@ class GeneratorSettings(Settings):
         return self
 
     @property
+    def draws_what_is_unset(self) -> bool:
+        return self.texture in ("mixed", "blend")
+
+    @property
     def has_cell_size(self) -> bool:
         """Whether the voxel's size was given."""
         return bool(self.model_fields_set & VoxelSize.model_fields.keys())
@@ -202,7 +208,7 @@ class GeneratorSettings(Settings):
         if not (self.second_phase and self.second_phase_at == "boundaries"):
             unused.append("second_phase_at")
         keys = {key: canonical(key, value) for key, value in keys.items() if key not in unused}
-        if self.texture == "mixed":
+        if self.draws_what_is_unset:
             return keys
         if self.elongation in (None, 1):
             keys.pop("elongation_axis", None)

@@ -1,5 +1,7 @@
 """Drawing grain orientations from a family of textures."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
@@ -13,33 +15,71 @@ _MIXED_SHARES = (0.2, 0.45, 0.35)
 _MIXED_SPREAD_DEG = (3.0, 40.0)
 # Crystals are grown along low-index directions, and these hold the extremes of magnetostriction.
 _GROWTH_DIRECTIONS = ((1, 0, 0), (1, 1, 0), (1, 1, 1), (1, 1, 2))
+# Of the Dirichlet distribution of a blend's shares. At 1, one part would often be nearly all.
+_BLEND_EVENNESS = 3
+
+
+class _Recipe(NamedTuple):
+    family: str
+    spread_deg: float
+    direction: ArrayLike
+    axis: ArrayLike
+    centre: Rotation
 
 
 def draw_texture(
     settings: GeneratorSettings, grains: int, rng: np.random.Generator
 ) -> tuple[str, Rotation]:
     """The family that was drawn from, and an orientation for each grain."""
-    family: str = settings.texture
-    spread_deg = USUAL["spread_deg"]
-    direction: ArrayLike = settings.fibre_direction or USUAL["fibre_direction"]
-    axis: ArrayLike = settings.fibre_axis or USUAL["fibre_axis"]
-    centre = from_bunge(np.radians(settings.component_deg or USUAL["component_deg"]))
-    if family == "mixed":
-        family = str(rng.choice(FAMILIES, p=_MIXED_SHARES))
-        spread_deg = np.exp(rng.uniform(*np.log(_MIXED_SPREAD_DEG)))
-        direction = rng.choice(_GROWTH_DIRECTIONS) if rng.random() < 0.6 else rng.normal(size=3)
-        axis = (
-            np.eye(3)[rng.choice(3, p=(0.6, 0.2, 0.2))]
-            if rng.random() < 0.6
-            else rng.normal(size=3)
-        )
-        centre = fibre_texture(1, direction, axis, 0, rng)[0]
-    spread = np.radians(spread_deg if settings.spread_deg is None else settings.spread_deg)
-    if family == "fibre":
-        return family, fibre_texture(grains, direction, axis, spread, rng)
-    if family == "component":
-        return family, component_texture(grains, centre, spread, rng)
-    return family, random_texture(grains, rng)
+    if settings.texture == "blend":
+        return "blend", _blend(settings, grains, rng)
+    recipe = _any_recipe(rng) if settings.texture == "mixed" else _given_recipe(settings)
+    return recipe.family, _orientations(recipe, settings, grains, rng)
+
+
+def _blend(settings: GeneratorSettings, grains: int, rng: np.random.Generator) -> Rotation:
+    """Two or three textures about one axis, as drawing or growth leaves them."""
+    axis = settings.fibre_axis or _any_axis(rng)
+    parts = [
+        _orientations(_any_recipe(rng, axis), settings, grains, rng).as_quat()
+        for _ in range(rng.integers(2, 3, endpoint=True))
+    ]
+    part_of = rng.choice(len(parts), grains, p=rng.dirichlet([_BLEND_EVENNESS] * len(parts)))
+    return Rotation.from_quat(np.array(parts)[part_of, np.arange(grains)])
+
+
+def _given_recipe(settings: GeneratorSettings) -> _Recipe:
+    return _Recipe(
+        settings.texture,
+        USUAL["spread_deg"],
+        settings.fibre_direction or USUAL["fibre_direction"],
+        settings.fibre_axis or USUAL["fibre_axis"],
+        from_bunge(np.radians(settings.component_deg or USUAL["component_deg"])),
+    )
+
+
+def _any_recipe(rng: np.random.Generator, axis: ArrayLike | None = None) -> _Recipe:
+    family = str(rng.choice(FAMILIES, p=_MIXED_SHARES))
+    spread_deg = np.exp(rng.uniform(*np.log(_MIXED_SPREAD_DEG)))
+    direction = rng.choice(_GROWTH_DIRECTIONS) if rng.random() < 0.6 else rng.normal(size=3)
+    axis = _any_axis(rng) if axis is None else axis
+    centre = fibre_texture(1, direction, axis, 0, rng)[0]
+    return _Recipe(family, spread_deg, direction, axis, centre)
+
+
+def _any_axis(rng: np.random.Generator) -> ArrayLike:
+    return np.eye(3)[rng.choice(3, p=(0.6, 0.2, 0.2))] if rng.random() < 0.6 else rng.normal(size=3)
+
+
+def _orientations(
+    recipe: _Recipe, settings: GeneratorSettings, grains: int, rng: np.random.Generator
+) -> Rotation:
+    spread = np.radians(recipe.spread_deg if settings.spread_deg is None else settings.spread_deg)
+    if recipe.family == "fibre":
+        return fibre_texture(grains, recipe.direction, recipe.axis, spread, rng)
+    if recipe.family == "component":
+        return component_texture(grains, recipe.centre, spread, rng)
+    return random_texture(grains, rng)
 
 
 def random_texture(grains: int, rng: np.random.Generator) -> Rotation:
