@@ -126,6 +126,12 @@ def _print_imported(imported: "Imported", store: Path, as_json: bool) -> None:
             f"version of the file, run `polyhpc remove {store} --structure {name}`",
             file=sys.stderr,
         )
+    for name in imported.like_strokes:
+        print(
+            f"polyhpc: {name} is exactly 0 at zero field under a preload, as a stroke is; it is "
+            "stored as λeff, which is measured from the unloaded state",
+            file=sys.stderr,
+        )
     if as_json:
         print_json(vars(imported) | {"set_aside": [str(path) for path in imported.set_aside]})
         return
@@ -177,6 +183,8 @@ def _print_removal(removal: "Removal", yes: bool) -> None:
         f"{len(removal.cases)} cases of {len(names)} structures, and {len(removal.failures)} "
         "records of failure"
     )
+    for group in removal.groups:
+        print(f"of {group}")
     for name in names[:MOST_LISTED]:
         print(f"  {name}")
     if len(names) > MOST_LISTED:
@@ -184,7 +192,7 @@ def _print_removal(removal: "Removal", yes: bool) -> None:
     if removal.partly_chosen:
         print(
             f"{removal.partly_chosen} cases stay, because a case goes whole and only some of their "
-            "labels were chosen."
+            "labels were chosen. To drop a label, remove its structure and then add the rest again."
         )
     if not yes and (removal.cases or removal.failures):
         print("Nothing has been changed. To remove them, add --yes.")

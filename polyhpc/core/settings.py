@@ -161,11 +161,19 @@ def as_clauses(where: Any) -> Any:
     """
     if not isinstance(where, Mapping):
         return (where,) if isinstance(where, str) else where
+    lists = {key: _as_list(given) for key, given in flattened(where).items()}
     return tuple(
         f"{key}={shown(value)}"
-        for key, given in flattened(where).items()
+        for key, given in lists.items()
         for value in (given if _gives_alternatives(key, given) else [given])
     )
+
+
+def _as_list(given: Any) -> Any:
+    """From an array, a set or a range. A single value stays as it is."""
+    if hasattr(given, "tolist"):
+        return given.tolist()
+    return list(given) if isinstance(given, set | range) else given
 
 
 def _gives_alternatives(key: str, given: Any) -> bool:

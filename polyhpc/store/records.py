@@ -34,7 +34,7 @@ class StoredStructure:
     tags: Mapping[str, str] = field(default_factory=dict)
     """Such as `{"texture": "fibre"}`. Each becomes a column of the table of structures."""
     origin: str = ""
-    """The `origin_of` its file. A later structure of the same origin supersedes this one."""
+    """From `FileVersions.origin`. A later structure of the same origin supersedes this one."""
 
     @classmethod
     def pack(
@@ -42,7 +42,7 @@ class StoredStructure:
     ) -> Self:
         """Build the grain graph and compress the voxels of a structure that has a voxel size.
 
-        `structure_id` is by default its `content_id`. `origin` is the `origin_of` its file.
+        `structure_id` is by default its `content_id`.
         """
         return cls(
             structure_id or structure.content_id(),
@@ -55,16 +55,22 @@ class StoredStructure:
         )
 
 
-def origin_of(file: Path, options: ReadOptions, store: Path) -> str:
+def place_of(file: Path, options: ReadOptions, store: Path) -> str:
     """The path from the store to a structure's file, with the options that make another of it.
 
     It stays the same when a project's folder is moved, with its store and its files.
     """
-    path = os.path.relpath(file.parent.resolve() / file.name, store.resolve())
-    path = os.fsencode(path).decode(errors="backslashreplace")
+
+    def from_store(path: Path) -> str:
+        relative = os.path.relpath(path.parent.resolve() / path.name, store.resolve())
+        return os.fsencode(relative).decode(errors="backslashreplace")
+
     variant = {"phase", "keep_unassigned", "coarsen", "grain_angle_deg"}
     chosen = options.model_dump(include=variant, exclude_defaults=True)
-    return path + "".join(f" ({key} {value})".casefold() for key, value in chosen.items())
+    words = [f" ({key} {value})".casefold() for key, value in chosen.items()]
+    if options.damask_material:
+        words.append(f" (with {from_store(options.damask_material)})")
+    return from_store(file) + "".join(words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +136,7 @@ class Failure:
     reason: str
     attempts: int = 1
     origin: str = ""
-    """As `StoredStructure.origin`."""
+    """The `place_of` its file."""
     conditions: dict[str, Any] | None = None
     """`StoredConditions.keys`; None in a record of format 1."""
     swept: str = ""

@@ -1,9 +1,10 @@
 """Taking cases out of a store."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,6 +27,8 @@ class Removal:
     """As `status` counts them: one that overlapping lists of fields repeat counts once."""
     structures: list[str]
     """The names of those that lose labels."""
+    groups: list[str]
+    """The conditions of those labels, in words."""
     partly_chosen: int
     """How many cases stay because only some of their labels were chosen."""
     failures: list[str]
@@ -56,11 +59,13 @@ class Removal:
         whole = cases[cases["labels"] == chosen]
         _refuse_revival(snapshot, whole)
         places = sorted(set(whole["structure_place"]))
+        groups = snapshot.tables.groups.take(sorted(set(whole["group"])))
         return cls(
             store,
             whole["id"].tolist(),
             int((rows["case_place"].isin(whole.index) & ~rows["repeated"]).sum()),
             snapshot.tables.structures.index[places].tolist(),
+            list(dict.fromkeys(map(_in_words, groups.to_dict("records")))),
             len(cases) - len(whole),
             [failure.case for failure in snapshot.failures] if failed else [],
         )
@@ -70,6 +75,11 @@ class Removal:
         StoreFolder(self.store).forget_failures(self.failures)
         if self.cases:
             remove_cases(self.store, self.cases)
+
+
+def _in_words(group: Mapping[Hashable, Any]) -> str:
+    keys = "method", "material", "physics_revision"
+    return ", ".join(f"{key} {group[key]}" for key in keys if not pd.isna(group[key]))
 
 
 def _refuse_revival(snapshot: Snapshot, going: pd.DataFrame) -> None:

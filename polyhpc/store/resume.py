@@ -27,6 +27,19 @@ class FileVersions:
         self._origins: dict[str, set[str]] = defaultdict(set)
         for _, origin, structure_id in read:
             self._origins[structure_id.decode()].add(origin.decode())
+        self._of_place: dict[str, set[str]] = defaultdict(set)
+        for known in self.latest:
+            self._of_place[known.rpartition("#")[0]].add(known)
+
+    def origin(self, place: str, structure_id: str) -> str:
+        """The origin to store for a structure that is read from the `place_of` a file.
+
+        It ends in the id of the file's first version. So two stores that each had another file in
+        that place can be joined, and neither file is taken for an edit of the other.
+        """
+        known = self._of_place.get(place, set())
+        fitting = known & self._origins.get(structure_id, set()) or known
+        return min(fitting) if len(fitting) == 1 else place and f"{place}#{structure_id[:12]}"
 
     def has_origin(self, structure_id: str) -> bool:
         """False for a generated structure, and for any that was stored in format 1."""

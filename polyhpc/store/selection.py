@@ -42,7 +42,7 @@ def matching(tables: Tables, clauses: Iterable[str]) -> NDArray[np.bool_]:
             if not equal.any():
                 raise InputError(f"no label has that {key}; {choices(key, values)}")
         except InputError as error:
-            raise InputError(f"--where {clause}: {str(error).rstrip('.')}.") from None
+            raise InputError(f"--where {clause}: {str(error).rstrip('.?')}.") from None
         if parts["operator"] == "!=":
             chosen &= ~equal[place]
         else:

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from polyhpc.core.case import Conditions
@@ -217,3 +218,9 @@ def test_the_earlier_version_of_an_edited_file_is_superseded(tmp_path):
 
     write(store, [case(1, name="scan", origin="../scan.npz")])
     assert open_store(store).structures["grains"]["scan"] == 4
+
+
+@pytest.mark.parametrize("preloads", [np.array([0, -7.0]), {0, -7}, range(-7, 1, 7)])
+def test_any_collection_gives_alternatives(mixed, preloads):
+    listed = open_store(mixed, {"stress_mpa": [0, -7]}).labels
+    assert open_store(mixed, {"stress_mpa": preloads}).labels.equals(listed)

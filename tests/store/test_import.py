@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 import tarfile
 
 import numpy as np
@@ -11,7 +12,9 @@ from polyhpc.errors import InputError
 from polyhpc.store.importers.graph_tables import import_graph_tables
 from polyhpc.store.importers.measured import import_measurements
 from polyhpc.store.reader import open_store
+from polyhpc.store.records import place_of
 from polyhpc.structure.formats.npz import write_npz
+from polyhpc.structure.settings import ReadOptions
 from tests.store.cases import structure, write
 from tests.store.tables import CSV, MEASURED, rows, save_csv
 from tests.support import command, outside_data
@@ -214,3 +217,35 @@ def test_measurements_share_a_store_with_simulated_labels_and_are_told_apart(tmp
         "relax": 3,
     }
     assert "method=measured" in command("train", store, "-o", tmp_path / "run", status=2).stderr
+
+
+def test_joined_stores_keep_their_own_files_of_one_name(tmp_path):
+    table = "structure,field_kA_m,lambda_eff\nrod.npz,400,5e-4\n"
+
+    def import_rod(folder, number):
+        folder.mkdir(exist_ok=True)
+        write_npz(folder / "rod.npz", structure(number))
+        command("import", save_csv(folder, table), folder / "store")
+
+    def held():
+        return set(open_store(tmp_path / "ours" / "store").labels["structure_id"])
+
+    import_rod(tmp_path / "ours", 2)
+    import_rod(tmp_path / "theirs", 3)
+    shutil.copytree(*(tmp_path / one / "store" for one in ("theirs", "ours")), dirs_exist_ok=True)
+    both = held()
+    assert len(both) == 2
+    import_rod(tmp_path / "ours", 2)
+    assert held() == both
+
+
+def test_a_damask_grid_with_another_material_file_is_no_edit(tmp_path):
+    options = [ReadOptions(damask_material=tmp_path / name) for name in ("a.yaml", "b.yaml")]
+    assert len({place_of(tmp_path / "grid.vti", one, tmp_path / "store") for one in options}) == 2
+
+
+@pytest.mark.parametrize(("stress_mpa", "warns"), [(0, False), (-7, True)])
+def test_a_curve_that_looks_like_a_stroke_is_pointed_out(stress_mpa, warns, tmp_path):
+    rows = "".join(f"a.npz,{field},{stress_mpa},{3 * field}\n" for field in (0, 100))
+    table = save_csv(tmp_path, f"structure,field_kA_m,stress_mpa,lambda_eff_ppm\n{rows}")
+    assert ("as a stroke is" in command("import", table, tmp_path / "store").stderr) == warns

@@ -25,6 +25,7 @@ def test_nothing_changes_without_yes(store):
     before = sorted((store / "shards").iterdir())
     said = command("remove", store, "--structure", "s-1").stdout
     assert "would remove 6 labels, in 2 cases of 1 structures" in said and "--yes" in said
+    assert "of method relax, material terfenol-d, physics_revision 2" in said
     assert sorted((store / "shards").iterdir()) == before
 
 

@@ -16,7 +16,7 @@ from polyhpc.store.importers.delimited import read_lines
 from polyhpc.store.importers.labelled import Curves, Imported, Label, add_to_store, curves
 from polyhpc.store.importers.numbers import numbers
 from polyhpc.store.importers.units import FIELD, LAMBDA_EFF, check_labels, check_remarks
-from polyhpc.store.records import StoredStructure, origin_of
+from polyhpc.store.records import StoredStructure, place_of
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.orientation import in_radians
 from polyhpc.structure.settings import ReadOptions
@@ -70,7 +70,7 @@ def _read_structure(
     graph = _read_graph(features, adjacency, degrees)
     name = folder.resolve().name if folder.name in ("", "..") else folder.name
     content = [name, graph.euler.tolist(), graph.voxels.tolist(), graph.edges.tolist()]
-    origin = origin_of(folder.resolve(), ReadOptions(), store)
+    origin = place_of(folder.resolve(), ReadOptions(), store)
     return StoredStructure(digest(content), name, graph, origin=origin), _read_curve(properties)
 
 

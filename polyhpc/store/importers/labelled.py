@@ -1,8 +1,8 @@
 """Putting checked labels in a store: all of them, or none if any is at odds with it."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Label(NamedTuple):
         return f"{self.source}, line {self.line}"
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Imported:
     """What an import read, and what it changed."""
 
@@ -58,6 +58,8 @@ class Imported:
     """The structures whose files have been edited since they were last stored."""
     namesakes: list[str]
     """Other structures of the same names, from files that the store has no record of."""
+    like_strokes: list[str]
+    """Structures whose strain is exactly zero at zero field under a preload, as λeff is not."""
     set_aside: tuple[Path, ...]
     """Damaged shards that were taken out of the store."""
 
@@ -86,8 +88,8 @@ def add_to_store(
 ) -> Imported:
     """Store a case for each structure and preload. `source` becomes the labels' `method`.
 
-    `labelled` pairs each structure with its labels. Without `replace`, a label that differs from
-    one in the store is refused.
+    `labelled` pairs each structure, whose `origin` is the `place_of` its file, with its labels.
+    Without `replace`, a label that differs from one in the store is refused.
     """
     held: dict[str, Curves] = {}
     resized: list[str] = []
@@ -95,6 +97,10 @@ def add_to_store(
     if before:
         held, resized = _held(before, labelled, source, replace)
     holdings = resume(store)
+    labelled = [
+        (dataclasses.replace(one, origin=holdings.files.origin(one.origin, one.id)), values)
+        for one, values in labelled
+    ]
     coming = {structure.origin: structure.id for structure, _ in labelled}
     stale = holdings.files.stale(coming)
     new_labels, cases = 0, list[SolvedCase]()
@@ -122,8 +128,13 @@ def add_to_store(
         sorted(set(stresses), reverse=True),
         [s.name for s, _ in labelled if holdings.files.latest.get(s.origin, s.id) != s.id],
         _namesakes(before, [s for s, _ in labelled], holdings.files) if before else [],
+        [s.name for s, values in labelled if _starts_from_zero(values)],
         holdings.damaged,
     )
+
+
+def _starts_from_zero(values: Curves) -> bool:
+    return any(stress and field == value == 0 for (stress, field), value in values.items())
 
 
 def _namesakes(before: Snapshot, coming: list[StoredStructure], files: FileVersions) -> list[str]:

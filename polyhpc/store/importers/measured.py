@@ -15,7 +15,7 @@ from polyhpc.store.importers.labelled import Imported, Label, add_to_store, curv
 from polyhpc.store.importers.table_labels import labels_in
 from polyhpc.store.importers.workbook import read_workbook
 from polyhpc.store.migrations.version_1 import unitless_id
-from polyhpc.store.records import StoredStructure, origin_of
+from polyhpc.store.records import StoredStructure, place_of
 from polyhpc.store.resume import resume
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.settings import ReadOptions
@@ -44,7 +44,7 @@ def import_measurements(
         read = read_structure(path, options)
         require_one_material(read.phases, str(path), "a table of measurements")
         structure_id = former if (former := unitless_id(read)) in held else read.content_id()
-        origin = origin_of(path, options or ReadOptions(), store)
+        origin = place_of(path, options or ReadOptions(), store)
         structure = StoredStructure.pack(read.resized(cell_nm), structure_id, origin)
         structures.setdefault(structure.id, structure)
         rows_of_structure[structure.id] += rows

@@ -13,7 +13,7 @@ from polyhpc.workflows.campaign.cases import Task
 def failure_of(task: Task, reason: str, attempts: int) -> Failure:
     """The record of a task that was given up, for this reason, after so many attempts."""
     source, keys = task.source, task.variant.stored.keys
-    return Failure(task.id, source.name, reason, attempts, source.origin, keys, task.variant.label)
+    return Failure(task.id, source.name, reason, attempts, source.place, keys, task.variant.label)
 
 
 def forget_mended(store: Path, tasks: Sequence[Task]) -> None:
@@ -30,7 +30,7 @@ def forget_mended(store: Path, tasks: Sequence[Task]) -> None:
     solved = {
         (name, sought)
         for task in tasks
-        for name in (task.source.name, task.source.origin)
+        for name in (task.source.name, task.source.place)
         if name in named and task.id in done
         for sought in (task.variant.stored.task_id, None)
     }

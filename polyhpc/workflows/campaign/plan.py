@@ -145,7 +145,7 @@ def plan(
     held = resume(campaign.store, dry_run)
     for path in held.damaged:
         note(f"warning: the shard {path} is damaged; its cases count as missing")
-    sources = [source.as_held(held.structure_ids) for source in sources]
+    sources = [source.as_held(held) for source in sources]
     tasks: dict[str, Task] = {}
     for source in sources:
         if held.files.latest.get(source.origin, source.structure_id) != source.structure_id:

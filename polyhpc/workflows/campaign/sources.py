@@ -1,7 +1,7 @@
 """Where a campaign's structures come from. The driver names them; workers make or read them."""
 
 import glob
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from polyhpc.core.phases import Phase
 from polyhpc.core.progress import note
 from polyhpc.errors import InputError
 from polyhpc.store.migrations.version_1 import unitless_id
-from polyhpc.store.records import origin_of
+from polyhpc.store.records import place_of
+from polyhpc.store.resume import Holdings
 from polyhpc.structure.formats import read_grain_map, read_structure
 from polyhpc.structure.generator import (
     GENERATOR_REVISION,
@@ -46,17 +47,20 @@ class Source(NamedTuple):
     grid: Grid
     draw: tuple[int, int] | None = None
     """The seed and the index of a generated one."""
+    place: str = ""
+    """The `place_of` its file."""
     origin: str = ""
-    """The `origin_of` its file."""
+    """As `StoredStructure.origin`, once `as_held` has set it."""
     former_id: str | None = None
     """The id that a store of format 1 gave it, where that was another."""
 
-    def as_held(self, structure_ids: Collection[str]) -> "Source":
-        """The same structure, under its former id if a store with these ids knows it so."""
-        former = self.former_id
-        if former and former in structure_ids and self.structure_id not in structure_ids:
-            return self._replace(structure_id=former)
-        return self
+    def as_held(self, held: Holdings) -> "Source":
+        """The same structure, with its origin in this store, and any former id that it knows."""
+        structure_id, former = self.structure_id, self.former_id
+        if former and former in held.structure_ids and structure_id not in held.structure_ids:
+            structure_id = former
+        origin = held.files.origin(self.place, structure_id)
+        return self._replace(structure_id=structure_id, origin=origin)
 
     def load(self, structures: Structures) -> Microstructure:
         """Make or read the structure, at its own voxel size."""
@@ -95,7 +99,7 @@ def survey(campaign: Campaign, share: Share) -> list[Source]:
                 structure.grains,
                 structure.phases,
             ),
-            origin=origin_of(path, structures, campaign.store),
+            place=place_of(path, structures, campaign.store),
             former_id=unitless_id(structure) if path.suffix.casefold() != ".npz" else None,
         )
         if (first := sources.setdefault(source.structure_id, source)) is not source:
