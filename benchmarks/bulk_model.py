@@ -1,6 +1,6 @@
 """A model of `domains` against the solver: its errors, its intervals and its speed.
 
-    python benchmarks/bulk_model.py [RUN ...] [--structures 120] [--cache labels.csv]
+    python benchmarks/bulk_model.py [RUN ...] [--structures 120] [--texture blend] [--cache labels.csv]
     python benchmarks/bulk_model.py --speed
     python benchmarks/bulk_model.py --design
 
@@ -37,10 +37,10 @@ LEARNED = ("lambda_eff", "stroke", "polarisation_T")
 REPEATS = 5
 
 
-def new_case(index: int) -> Case:
+def new_case(index: int, texture: str) -> Case:
     rng = np.random.default_rng([SEED, index])
     shape = {"elongation": rng.uniform(3, 5)} if index % 3 == 0 else {}
-    structure = polyhpc.generate(SEED, index, grid=32, texture="mixed", cell_um=10, **shape)
+    structure = polyhpc.generate(SEED, index, grid=32, texture=texture, cell_um=10, **shape)
     # One field in each range, as most of a curve's shape lies at low fields.
     fields = [0, *rng.uniform([0, 20, 60, 150], [20, 60, 150, 400])]
     return Case.of(structure, fields_kA_m=fields, stress_mpa=rng.uniform(-30, 0))
@@ -118,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", nargs="*", default=["terfenol-d-bulk"])
     parser.add_argument("--structures", type=int, default=120)
+    parser.add_argument("--texture", choices=("mixed", "blend"), default="mixed")
     parser.add_argument("--cache", type=Path, help="keeps the solver's labels for the next run")
     parser.add_argument("--speed", action="store_true")
     parser.add_argument("--design", action="store_true")
@@ -128,7 +129,8 @@ def main() -> None:
     if arguments.speed:
         speed(arguments.run[0], polyhpc.generate(grid=32, grains=100, texture="fibre", cell_um=10))
         return
-    cases, cache = list(map(new_case, range(arguments.structures))), arguments.cache
+    cases = [new_case(index, arguments.texture) for index in range(arguments.structures)]
+    cache = arguments.cache
     if cache and cache.exists():
         labels = pd.read_csv(cache)
     else:

@@ -118,9 +118,8 @@ def datasheet(
     from polyhpc.workflows import datasheet as workflow
 
     reading = _taken(settings, ReadOptions)
-    chosen = parse_together(
-        _working_points(fields_kA_m, stress_mpa) | settings, DatasheetSettings, Materials, VoxelSize
-    )
+    keys = _lists(fields_kA_m=fields_kA_m, stress_mpa=stress_mpa) | settings
+    chosen = parse_together(keys, DatasheetSettings, Materials, VoxelSize)
     sheet = workflow.datasheet(_loaded(structure, reading, chosen[1]), *chosen)
     assert sheet
     for caution in sheet.cautions:
@@ -157,7 +156,7 @@ def predict(
     run: str | Path,
     structures: Structure | Iterable[Structure],
     fields_kA_m: ArrayLike | None = None,
-    cell_nm: float | tuple[float, float, float] | None = None,
+    cell_nm: ArrayLike | None = None,
     stress_mpa: ArrayLike | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -172,8 +171,8 @@ def predict(
 
     many = [structures] if isinstance(structures, Structure) else structures
     reading = _taken(settings, ReadOptions)
-    keys = _working_points(fields_kA_m, stress_mpa) | settings
-    return prediction.predict(run, (_loaded(one, reading) for one in many), cell_nm=cell_nm, **keys)
+    keys = _lists(fields_kA_m=fields_kA_m, stress_mpa=stress_mpa, cell_nm=cell_nm) | settings
+    return prediction.predict(run, (_loaded(one, reading) for one in many), **keys)
 
 
 def design(
@@ -189,12 +188,11 @@ def design(
     from polyhpc.workflows import design as workflow
     from polyhpc.workflows.design_settings import DesignSettings
 
-    keys = _working_points(fields_kA_m, stress_mpa) | settings
+    keys = _lists(fields_kA_m=fields_kA_m, stress_mpa=stress_mpa) | settings
     return workflow.design(run, DesignSettings.parse(keys))
 
 
-def _working_points(fields_kA_m: ArrayLike | None, stress_mpa: ArrayLike | None) -> dict[str, Any]:
-    lists = {"fields_kA_m": fields_kA_m, "stress_mpa": stress_mpa}
+def _lists(**lists: ArrayLike | None) -> dict[str, Any]:
     return {key: _numbers(values, key) for key, values in lists.items() if values is not None}
 
 

@@ -98,4 +98,4 @@ def explain(
         errors = summary["median_completeness_error"], summary["max_completeness_error"]
         print("completeness error: median {:.3%}, largest {:.3%}".format(*errors))
         levels = ", ".join(f"{name} {value:.2f}" for name, value in summary["size_r2"].items())
-        print(f"R² of size against |attribution|: {levels or 'none, as all sizes are equal'}")
+        print(f"R² of size against |attribution|: {levels or 'none, as neither varies enough'}")

@@ -76,11 +76,13 @@ def _whole_quantities(row: Row) -> Iterator[tuple[str, Any]]:
 
 def _print_values(predictor: "Predictor", rows: Sequence[Row]) -> None:
     from polyhpc.core.display import display
+    from polyhpc.core.quantities import SLOPES
     from polyhpc.learn import runs
     from polyhpc.learn.task import FLUX_DENSITY, PRELOAD, STRAIN, STROKE
 
     names = [name for name in predictor.quantities if name != FLUX_DENSITY]
-    names = [name for name in names if name != STRAIN or STROKE not in names]
+    if {STROKE, *SLOPES} <= {*names} and "strain_yy" not in names:
+        names.remove(STRAIN)  # It was learned only for Young's modulus.
     points = {"preload/MPa": PRELOAD} if PRELOAD in predictor.model.task.inputs else {}
     if predictor.model.physics.method.is_magnetic:
         points["field/(kA/m)"] = "field_kA_m"

@@ -92,6 +92,11 @@ def assigned(materials: Materials, phases: Sequence[Phase], name: str) -> Materi
 
 def require_one_material(phases: Sequence[Phase], name: str, user: str) -> None:
     """Refuse pores, several phases or a lattice that is not cubic, which `user` cannot take."""
+    if any(phase.number == UNASSIGNED for phase in phases):
+        raise InputError(
+            f"{name}: has pores (phase 0), and {user} takes one dense material; solve it with "
+            "`polyhpc datasheet` or `simulate`."
+        )
     if len(phases) > 1:
         raise InputError(
             f"{name}: has {len(phases)} phases ({', '.join(map(str, phases))}), and {user} takes "

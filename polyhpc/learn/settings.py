@@ -119,7 +119,7 @@ class TrainSettings(Architecture):
     fold: int = Field(
         0, ge=0, lt=FOLDS, description="The tenth that is the test part; the next one validates."
     )
-    hold_out: Literal["random", "fibre", "component"] | None = Field(
+    hold_out: Literal["random", "fibre", "component", "blend"] | None = Field(
         None, description="Make this whole family of textures the test part."
     )
     drop_negative: bool = Field(False, description="Leave out negative labels, as the paper does.")

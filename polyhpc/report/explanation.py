@@ -1,5 +1,6 @@
 """Finding the attributions that a run's report shows."""
 
+import filecmp
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -43,7 +44,11 @@ def find_attributions(
     if given is not None:
         found = read_attributions(given)
         # Names are compared only within one store. Another may use them for other structures.
-        if Path(found.store) == store and not _same_model(found, predictions):
+        if Path(found.store) == store:
+            alike = _same_model(found, predictions)
+        else:
+            alike = given.parent.samefile(run) or _same_weights(Path(found.run), run)
+        if not alike:
             raise InputError(
                 f"{given}: explains another model than {run}; run `polyhpc explain` again."
             )
@@ -52,6 +57,12 @@ def find_attributions(
         return read_attributions(run / runs.TEST_ATTRIBUTIONS)
     explained = _explain_from_store(run, store, tested)
     return explained if explained and _same_model(explained, predictions) else None
+
+
+def _same_weights(explained: Path, run: Path) -> bool:
+    """True too if the run that was explained has gone, or moved."""
+    weights = explained / runs.WEIGHTS
+    return not weights.exists() or filecmp.cmp(weights, run / runs.WEIGHTS, shallow=False)
 
 
 def _same_model(attributions: Attributions, predictions: pd.DataFrame) -> bool:

@@ -66,6 +66,8 @@ def reading_notes(grains: GrainMap, options: ReadOptions) -> list[str]:
     if (gap := _gap(grains, kept_grains(grains, options.phase))).voxels:
         kept = options.keep_unassigned
         notes.append(f"kept {gap} as phase 0" if kept else f"filled {gap} from the nearest grains")
+    if (options.phase or "").casefold() == "all" and PORE in grains.lattices_present():
+        notes.append("--phase all takes phase 0 for solid grains, and not for pores")
     if scan := grains.scan:
         map_x, map_y = SCAN_FRAMES[scan.frame]
         notes.append(

@@ -87,6 +87,12 @@ def test_each_shipped_model_refuses_the_other_s_scale_and_names_it():
     ]
 
 
+def test_pores_are_refused_without_advice_to_fill_them():
+    porous = polyhpc.generate(grid=8, grains=12, cell_um=10, porosity=0.2)
+    with pytest.raises(InputError, match=r"has pores.*polyhpc datasheet"):
+        polyhpc.predict(BULK, porous)
+
+
 def test_design_writes_a_winner_that_has_its_simulated_stroke(short_search, tmp_path):
     [best] = json_lines(command("design", BULK, *STROKE, "-o", tmp_path / "best.npz", "--json"))
     assert best["spread_deg"] >= 10

@@ -18,6 +18,7 @@ from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.settings import ExplainSettings
 from polyhpc.structure.orientation import from_bunge, to_bunge
 from tests.learn.cases import PHYSICS, sample, structure
+from tests.support import command
 
 MOVED = {"size": {"size"}, "orientation": {"orientation", "phi1", "Phi", "phi2"}}
 
@@ -114,3 +115,8 @@ def test_a_file_that_is_open_elsewhere_is_read(mode, run, tmp_path):
         assert read_attributions(path).structures
     with pytest.raises(InputError, match="No such file"):
         read_attributions(tmp_path / "absent.h5")
+
+
+def test_a_point_outside_the_training_is_flagged(run, store, tmp_path):
+    flags = "explain", run, store, "-o", tmp_path / "far.h5", "--limit", 1, "--field", 9000
+    assert "the field is higher than any in training" in command(*flags).stderr

@@ -112,3 +112,13 @@ def test_a_field_that_only_other_kinds_of_structure_have_is_flagged():
     training = at([1000, 800], sharp) + at([1000, 800, 400, 200], random)
     assert "no labels near this field" in phrases(training, sharp[0], 200)
     assert not phrases(training, sharp[0], 900) + phrases(training, random[0], 200)
+
+
+def test_a_blend_is_told_from_a_texture_with_the_same_means():
+    cube, diagonal = (
+        structure(99, texture="fibre", fibre_direction=direction, spread_deg=5, grains=20)
+        for direction in ("1,0,0", "1,1,1")
+    )
+    euler = np.where(np.arange(20)[:, None] % 2, cube.euler, diagonal.euler)
+    blend = Sample.unlabelled(replace(cube, euler=euler), FIELDS)
+    assert "variety of orientations is higher" in phrases(samples(0, 100), blend)

@@ -207,6 +207,10 @@ def test_another_models_attributions_are_refused(folder, tmp_path):
     write_attributions(tmp_path / "other.h5", dataclasses.replace(read, structures=other))
     flags = ("-o", tmp_path / "page.html", "--attributions", tmp_path / "other.h5")
     assert "another model" in command("report", folder / "<b>run", *flags, status=2).stderr
+
+    elsewhere = {"store": "another/store", "run": str(runs.find_run("terfenol-d"))}
+    write_attributions(tmp_path / "other.h5", dataclasses.replace(read, **elsewhere))
+    assert "another model" in command("report", folder / "<b>run", *flags, status=2).stderr
     assert not (tmp_path / "page.html").exists()
 
 

@@ -8,7 +8,7 @@ from polyhpc.errors import InputError
 from polyhpc.structure import tessellation
 from polyhpc.structure.generator import GENERATOR_REVISION, generate
 from polyhpc.structure.graph import grain_graph
-from polyhpc.structure.orientation import from_bunge, misorientation, to_bunge
+from polyhpc.structure.orientation import from_bunge, misorientation, off_cube_axes, to_bunge
 from polyhpc.structure.settings import GeneratorSettings
 from polyhpc.structure.texture import draw_texture
 from tests.support import command, json_lines
@@ -155,3 +155,11 @@ def test_a_refused_command_writes_nothing(tmp_path):
     done = command("generate", "-o", tmp_path / "new" / "rod.npz", "--grid", "-8", status=2)
     assert "grid" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_blend_can_put_two_fibres_on_one_axis():
+    keys = {"texture": "blend", "fibre_axis": "y", "spread_deg": 0, "grid": 6, "grains": 60}
+    along_y = [off_cube_axes(made(1, index, **keys).rotations()[:, 1]) for index in range(200)]
+    has_both = [np.isclose(one, 0).any() and np.isclose(one, 1).any() for one in along_y]
+    # Each of two or three parts is ⟨100⟩ in 12% of the draws, and likewise ⟨111⟩.
+    assert 0.02 < np.mean(has_both) < 0.1

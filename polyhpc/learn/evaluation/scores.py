@@ -8,12 +8,25 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from polyhpc.core.display import display
+from polyhpc.core.quantities import QUANTITIES
 from polyhpc.learn import runs
 from polyhpc.learn.task import LAMBDA_EFF, POLARISATION, STROKE
 
 # A model beats a baseline only if its error is lower by more than this fraction.
 TIE = 0.01
 MEASURES = {"test_mare": "MARE", "test_of_range": "of range"}
+
+# These are zero at some field or for some texture, even where a few test labels do not show it.
+_CAN_VANISH = {
+    STROKE,
+    POLARISATION,
+    *(
+        column
+        for name in ("mean_m", "mean_strain", "mean_stress_mpa")
+        for column in QUANTITIES[name].column_names
+    ),
+    *(f"stiffness_{i}{j}_gpa" for j in range(4, 7) for i in range(1, j)),
+}
 
 
 def scores(predicted: ArrayLike, labels: ArrayLike, part: str) -> dict[str, float | None]:
@@ -59,7 +72,7 @@ def by_target(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
 
 def _of_target(rows: pd.DataFrame, target: str) -> dict[str, Any]:
     labels, names = rows["label"], [name for name in runs.BASELINES if name in rows]
-    reaches_zero = target in (STROKE, POLARISATION) or labels.min() * labels.max() <= 0
+    reaches_zero = target in _CAN_VANISH or labels.min() * labels.max() <= 0
     found = {
         "measure": "test_of_range" if reaches_zero else "test_mare",
         **scores(rows["predicted"], labels, "test"),

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from polyhpc.core.display import display
 from polyhpc.core.files import require_writable
-from polyhpc.core.progress import Progress
+from polyhpc.core.progress import Progress, note
 from polyhpc.learn import runs
 from polyhpc.learn.data.graphs import Graphs, in_chunks, load
 from polyhpc.learn.data.samples import Sample, read_samples
@@ -85,6 +85,7 @@ def explain(
     if not ranks.leads:
         return {}
     explained = [shares[index % ranks.size][index // ranks.size] for index in range(len(samples))]
+    _note_flags(predictor, samples, settings)
     tested = set(runs.tested_structures(runs.read_predictions(run)))
     attributions = Attributions(
         settings.baseline,
@@ -125,6 +126,16 @@ def explain_test_part(
         target,
         model.task.inputs,
     )
+
+
+def _note_flags(predictor: Predictor, samples: Sequence[Sample], settings: ExplainSettings) -> None:
+    points = (_at_one_point(one, predictor.model.task.inputs, settings) for one in samples)
+    flags = {one.name: predictor.trained_range.outside(one)[0] for one in points}
+    if flagged := [name for name in flags if flags[name]]:
+        note(
+            f"warning: {len(flagged)} of {len(flags)} structures are explained outside the trained "
+            f"range; for {flagged[0]}, {flags[flagged[0]][0]}"
+        )
 
 
 def _pictures(store: Snapshot, samples: Sequence[Sample], names: list[str]) -> dict[str, Picture]:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from polyhpc.learn.data.samples import Sample
 from polyhpc.learn.data.texture import is_along_x, texture_moments
 from polyhpc.structure.graph import GrainGraph
+from polyhpc.structure.orientation import off_cube_axes
 
 
 class Measure(NamedTuple):
@@ -44,6 +45,8 @@ MEASURES = {
     "texture_towards_111": Measure("the share of ⟨111⟩ along the field", 0.06, logarithmic=False),
     "texture_off_100_planes": Measure("the field's angle to {100} planes", 0.08, logarithmic=False),
     "texture_tilt": Measure("the lopsidedness of the texture", 0.08, logarithmic=False),
+    "texture_variety": Measure("the variety of orientations", 0.03, logarithmic=False),
+    "texture_contrast": Measure("the contrast between neighbours", 0.03, logarithmic=False),
     "texture_towards_111_x": Measure("the share of ⟨111⟩ along x", 0.06, logarithmic=False),
 }
 # Columns and layers that span the box have no finite length. They count as this elongated.
@@ -81,6 +84,9 @@ def measure(
         texture_off_100_planes: 0 with ⟨100⟩ or ⟨110⟩ along the field, 0.5 with ⟨112⟩, 1 with ⟨111⟩.
         texture_tilt: 0 for a texture that is symmetric about the field, and up to about 1 for one
             that pulls the magnetisation to one side.
+        texture_variety: The standard deviation of `texture_towards_111` among the grains. It tells
+            a blend of two textures from a broad one with the same means.
+        texture_contrast: The same across contacts. It is lower where like grains lie together.
         texture_towards_111_x: `texture_towards_111` along x, if the field points elsewhere.
     """
     graph, moments = sample.graph, texture_moments(sample, field_direction)
@@ -99,6 +105,7 @@ def measure(
         "texture_off_100_planes": 27 * moments.triple,
         # 0 where the grains' torques on a saturated magnetisation cancel, and at most about 1.
         "texture_tilt": 3.5 * math.sqrt(moments.common_torque),
+        **_variety(sample, field_direction),
     }
     if not is_along_x(field_direction):
         values["texture_towards_111_x"] = 3 * texture_moments(sample).pairs
@@ -125,6 +132,15 @@ def _resolution(graph: GrainGraph) -> dict[str, float]:
         "grains": min(graph.grains, MANY_GRAINS),
         "grain_voxels": min(graph.voxels.mean(), ENOUGH_VOXELS),
     }
+
+
+def _variety(sample: Sample, direction: Sequence[float]) -> dict[str, float]:
+    towards_111 = off_cube_axes(sample.orientations.inv().apply(direction))
+    weights, graph = sample.volume_fraction, sample.graph
+    steps = np.diff(towards_111[graph.edges])[:, 0]
+    across = np.average(steps**2, weights=graph.area_nm2) / 2 if len(steps) else 0
+    among = weights @ (towards_111 - weights @ towards_111) ** 2
+    return {"texture_variety": math.sqrt(among), "texture_contrast": math.sqrt(across)}
 
 
 def _grain_shape(graph: GrainGraph) -> dict[str, float]:
