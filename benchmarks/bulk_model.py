@@ -1,6 +1,6 @@
 """A model of `domains` against the solver: its errors, its intervals and its speed.
 
-    python benchmarks/bulk_model.py [RUN ...] [--structures 120] [--texture blend] [--cache labels.csv]
+    python benchmarks/bulk_model.py [RUN ...] [--structures 120] [--texture blend] [--cache FILE]
     python benchmarks/bulk_model.py --speed
     python benchmarks/bulk_model.py --design
 
