@@ -17,14 +17,15 @@ from polyhpc.errors import InputError
 CUBIC, NOT_STATED = "cubic", "not stated"
 UNASSIGNED, MAX_PHASES = 0, 255
 
-_EMPTY_WORD = r"phase|unknown|unnamed|default|generic|cubic|sample|none|alloy|type|new|[\W\d_]"
 # Three digits alone are a grade of steel.
-_SAYS_NOTHING = re.compile(rf"(?!\d{{3}})({_EMPTY_WORD})*")
-# Terfenol-D is indexed under its name, its elements, or a Laves phase of the same structure.
-_RARE_EARTH, _IRON = "terbium|dysprosium|tb|dy|re|r", "iron|fe"
-_TERFENOL = re.compile(
-    rf".*(terfen|laves|mgcu2|cu2mg).*|({_EMPTY_WORD})*c15({_EMPTY_WORD})*"
-    rf"|(?=.*(tb|dy|terbium|\bre?[\W_]*fe))(?=.*({_IRON}))({_RARE_EARTH}|{_IRON}|x|{_EMPTY_WORD})+"
+_SAYS_NOTHING = re.compile(
+    r"(?!\d{3})(phase|unknown|unnamed|default|generic|cubic|sample|none|[\W\d_])*"
+)
+# Terfenol-D is indexed under its name, as a Laves phase of the same structure, or by its formula.
+_TERFENOL_NAME = re.compile(r"\bterf|laves|mgcu2|cu2mg|^c15(?!.*steel)")
+_TERFENOL_FORMULA = re.compile(
+    r"(?=.*(tb|dy|terbium|^re?[\W_]*fe))(?=.*(fe|iron))"
+    r"(terbium|dysprosium|iron|tb|dy|fe|re?|x|[\W\d_])+"
 )
 
 
@@ -133,7 +134,9 @@ def says_nothing(substance: str) -> bool:
 
 
 def _require_terfenol(phase: Phase, name: str) -> None:
-    if not (says_nothing(phase.substance) or _TERFENOL.fullmatch(phase.substance.casefold())):
+    said = phase.substance.casefold().removesuffix(".cif")
+    has_formula = any(map(_TERFENOL_FORMULA.fullmatch, [said, *re.split(r"[\s_]", said)]))
+    if not (has_formula or says_nothing(said) or _TERFENOL_NAME.search(said)):
         raise InputError(
             f"{name}: calls its phase '{phase.substance}', so Terfenol-D is not assumed; give "
             f"--material, with a YAML file or one of {', '.join(BUILT_IN)}."

@@ -37,9 +37,13 @@ class FileVersions:
         It ends in the id of the file's first version. So two stores that each had another file in
         that place can be joined, and neither file is taken for an edit of the other.
         """
+        if not place:
+            return ""
         known = self._of_place.get(place, set())
-        fitting = known & self._origins.get(structure_id, set()) or known
-        return min(fitting) if len(fitting) == 1 else place and f"{place}#{structure_id[:12]}"
+        if own := known & self._origins.get(structure_id, set()):
+            return min(own)
+        # After such a join, nothing tells which of the two was edited, so neither is superseded.
+        return min(known) if len(known) == 1 else f"{place}#{'' if known else structure_id[:12]}"
 
     def has_origin(self, structure_id: str) -> bool:
         """False for a generated structure, and for any that was stored in format 1."""

@@ -96,7 +96,7 @@ def phases_of(settings: GeneratorSettings, sample: Sample | None) -> tuple[Phase
     """Every phase that a structure of these settings can have, in order."""
     phases = {*sample.phase_facts} if sample else {Phase(1)}
     if settings.second_phase:
-        phases.add(Phase(max(one.file_number for one in phases) + 1))
+        phases.add(Phase(max(max(one.number, one.file_number) for one in phases) + 1))
     if settings.porosity or (sample and UNASSIGNED in sample.phase):
         phases.add(Phase(UNASSIGNED))
     return tuple(sorted(phases))

@@ -54,6 +54,7 @@ def test_a_map_gives_the_labels_of_the_same_voxels(tmp_path):
     [
         *("Terfenol-D", "Tb0.3Dy0.7Fe1.95", "(Tb,Dy)Fe2", "Fe2Tb", "Dy Fe2 Tb", "TbxDy1-xFe2"),
         *("Dysprosium Terbium Iron", "RFe2 phase", "MgCu2", "Laves", "C15 type", "Phase 1", ""),
+        *("TbDyFe2 and TbFe3", "TbFe2 (Fd-3m)", "DyFe2_mp-21101", "Tb0.3Dy0.7Fe1.92.cif"),
     ],
 )
 def test_terfenol_is_assumed_where_the_name_allows(name, tmp_path):
@@ -66,6 +67,7 @@ def test_terfenol_is_assumed_where_the_name_allows(name, tmp_path):
     [
         *("Copper", "ferrite", "Iron (Alpha)", "Ni", "Fe3Ga", "Fe", "Body centered ferrite", "304"),
         *("Tb-doped Fe-Ga", "Retained Fe", "Ferrite (C15 steel)", "Tb3Fe5O12", "Terbium"),
+        *("Type 304", "Alloy 718", "Interface steel"),
     ],
 )
 def test_another_material_is_asked_for(name, tmp_path):

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import polyhpc
@@ -287,8 +288,25 @@ def test_an_empty_column_does_not_shift_the_angles(separator, tmp_path):
         grains_in(path)
 
 
+def test_an_empty_column_after_the_angles_does_no_harm(tmp_path):
+    path = tmp_path / "map.ctf"
+    path.write_text(Map.of().ctf().replace("\t0.6000\t", "\t\t"))
+    assert grains_in(path).grains == 4
+
+
+def test_each_grain_of_a_bent_and_noisy_map_is_in_one_piece(tmp_path):
+    x = np.repeat(np.arange(40.0), 30)
+    euler_deg = np.column_stack([x + np.random.default_rng(0).uniform(0, 3, len(x)), 0 * x, 0 * x])
+    scan = Map.of(np.arange(len(x)).reshape(40, 30), euler_deg)
+    grains = grains_in(scan.write(tmp_path / "map.ctf"))
+    pieces = [ndimage.label(grains.grain_ids[..., 0] == one)[1] for one in range(grains.grains)]
+    assert len(pieces) >= 4 and set(pieces) == {1}
+
+
 @pytest.mark.parametrize("name", ["Phase 1", "Iron 2 Terbium", "Phase 2 3"])
-@pytest.mark.parametrize("more", ["", " 3803863129_5.0.6.3 -906185425 Acta Cryst. 12 1959"])
+@pytest.mark.parametrize(
+    "more", ["", " 00-044-1294", " 5.0.6.0", " 3803863129_5.0.6.3 -906185425 Acta Cryst. 12 1959"]
+)
 def test_a_name_with_a_number_survives_spaces_for_tabs(name, more, tmp_path):
     path = tmp_path / "map.ctf"
     path.write_text(Map.of(names=[name]).ctf().replace("\t227", f"\t227{more}").replace("\t", " "))

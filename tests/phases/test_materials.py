@@ -1,6 +1,7 @@
 """Giving phases their materials, generating them, and carrying them through a campaign."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import yaml
 import polyhpc
 from polyhpc.core.case import Case
 from polyhpc.core.material import load_material
+from polyhpc.core.phases import Phase
 from polyhpc.errors import InputError
 from polyhpc.structure.connectivity import spanned_axes
 from polyhpc.workflows.campaign.config import Campaign
@@ -153,8 +155,10 @@ def test_phases_and_stiffness_go_through_a_campaign_its_store_and_graphs(tmp_pat
     assert len((tmp_path / "all.csv").read_text().splitlines()) == 1 + 2 * 2 * 3
     refusal = command("train", tmp_path / "store", "-o", tmp_path / "run", status=2).stderr
     assert "--where method=domains" in refusal
-    with pytest.raises(InputError, match="this model takes one cubic material"):
+    with pytest.raises(InputError, match=r"has pores.*this model takes one dense material"):
         polyhpc.predict("terfenol-d", structure)
+    with pytest.raises(InputError, match="this model takes one cubic material"):
+        polyhpc.predict("terfenol-d", polyhpc.generate(grid=6, grains=8, second_phase=0.5))
 
 
 def test_files_of_different_phases_each_get_their_own_materials(tmp_path):
@@ -174,3 +178,12 @@ def test_files_of_different_phases_each_get_their_own_materials(tmp_path):
     unswept = {"structures": structures, "solver": solver, "sweep": {"material.k1_J_m3": [1, 2]}}
     with pytest.raises(InputError, match=r"write material\.1\.k1_J_m3 or material\.2"):
         Campaign.from_yaml(write_campaign(tmp_path, **unswept))
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("2", "Steel"), ("3", "7")])
+def test_two_phases_stay_two_in_a_saved_file_whatever_they_are_called(labels, tmp_path):
+    made = polyhpc.generate(grid=6, grains=8, second_phase=0.5)
+    facts = tuple(Phase(number, label) for number, label in enumerate(labels, 1))
+    polyhpc.save(replace(made, phase_facts=facts), tmp_path / "saved.npz")
+    again = polyhpc.load(tmp_path / "saved.npz").phase
+    assert ((again == again[0]) == (made.phase == made.phase[0])).all()

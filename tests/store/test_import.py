@@ -237,6 +237,9 @@ def test_joined_stores_keep_their_own_files_of_one_name(tmp_path):
     assert len(both) == 2
     import_rod(tmp_path / "ours", 2)
     assert held() == both
+    for edit in (4, 5):
+        import_rod(tmp_path / "ours", edit)
+        assert held() == both | {structure(edit).content_id()}
 
 
 def test_a_damask_grid_with_another_material_file_is_no_edit(tmp_path):

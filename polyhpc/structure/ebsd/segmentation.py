@@ -37,8 +37,7 @@ def grains_of(points: Points, options: ReadOptions) -> GrainMap:
     grid, indexed = place(points), points.phase > 0
     rotations = from_bunge(np.where(indexed[:, None], points.euler, 0))
     largest_angle = np.radians(options.grain_angle_deg)
-    region = _regions(points, rotations, grid, largest_angle)
-    region, euler = _split_where_bent(points, rotations, region, largest_angle)
+    region, euler = _regions(points, rotations, grid, largest_angle)
     # The last entry stands for the places that have no point.
     ids = np.append(np.where(indexed, region, _NO_GRAIN), _NO_GRAIN)[grid.point]
     folded = _without_specks(ids, np.append(points.phase, 0)[grid.point], grid.step_um)
@@ -91,8 +90,22 @@ def _require_known_phases(points: Points) -> None:
 
 def _regions(
     points: Points, rotations: Rotation, grid: ScanGrid, largest_angle: float
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Each point's region, and each region's orientation as Bunge angles [regions, 3]."""
+    links = _links(points, rotations, grid, largest_angle)
+    joined = _connected(links, grid, len(points.phase))
+    split, euler = _split_where_bent(points, rotations, joined, largest_angle)
+    if split.max() == joined.max():
+        return joined, euler
+    # A part may lie in several pieces, some of which are specks.
+    region = _connected(links[:, split[links[0]] == split[links[1]]], grid, len(split))
+    return region, euler[split[np.unique(region, return_index=True)[1]]]
+
+
+def _links(
+    points: Points, rotations: Rotation, grid: ScanGrid, largest_angle: float
 ) -> NDArray[np.int32]:
-    """[points]: a number shared by neighbours of one phase that differ by under `largest_angle`."""
+    """[2, pairs]: the neighbours of one phase that differ by under `largest_angle`."""
     phase, quaternions = np.append(points.phase, 0), rotations.as_quat().astype(np.float32)
     joined = [np.zeros((2, 0), np.int32)]
     for number, crystal in points.crystals.items():
@@ -107,9 +120,13 @@ def _regions(
                     turned = rotations[first[far]], rotations[second[far]]
                     close[far] = angle_between(*turned, crystal.symmetry) < largest_angle
                 joined.append(part[:, close])
-    first, second = np.concatenate(joined, axis=1)
-    links = coo_array((np.ones(len(first), bool), (first, second)), (len(points.phase),) * 2)
-    _, region = connected_components(links, directed=False)
+    return np.concatenate(joined, axis=1)
+
+
+def _connected(links: NDArray[np.int32], grid: ScanGrid, count: int) -> NDArray[np.int32]:
+    """For each of `count` points, a number that it shares with all that `links` join it to."""
+    graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), (count, count))
+    _, region = connected_components(graph, directed=False)
     # Numbered as they lie on the grid, so that the order of the file's lines does not matter.
     _, first_place = np.unique(region[grid.point[grid.point >= 0]], return_index=True)
     return np.argsort(np.argsort(first_place)).astype(np.int32)[region]

@@ -28,7 +28,9 @@ _COLUMNS = ("Euler1", "Euler2", "Euler3", "X", "Y", "Phase")
 _TRIPLE = rf"{NUMBER}(?:[;\s]+{NUMBER}){{2}};?"
 _PHASE = re.compile(rf"{_TRIPLE}([\s,;]) *{_TRIPLE}\1 *(.*?) *\1(\d+)(?:\1|$)", re.IGNORECASE)
 # Where spaces part them, a name may hold numbers too. The last two are the class and space group.
-_SPACED_PHASE = re.compile(rf"{_TRIPLE}( ) *{_TRIPLE} +(.*?) +(\d+) +\d{{1,3}}\b(?! +\d{{1,3}}\b)")
+_SPACED_PHASE = re.compile(
+    rf"{_TRIPLE}( ) *{_TRIPLE} +(.*?) +(1[01]|[1-9]) +\d{{1,3}}(?!\S| +\d{{1,3}}(?!\S))"
+)
 _EMPTY_CELL = re.compile(r'([\t;,])[ "]*\1[\s;,"]*[-+.\d]')
 
 
@@ -41,12 +43,12 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
             raise InputError(
                 f"{path}: ends at line {header[-1].number:,} with no points; copy it again."
             )
-        if _EMPTY_CELL.search(first.text) and row_width(first) < len(names):
+        columns = [names.index(name.casefold()) for name in _COLUMNS]
+        if row_width(first) < len(names) and _has_gap_before(first, max(columns)):
             raise InputError(
                 f"{path}: {first} has an empty cell, so its numbers do not line up with the "
                 "columns; fill that column with zeros, or delete it with its heading."
             )
-        columns = [names.index(name.casefold()) for name in _COLUMNS]
         across, down = (header_number(header, key) for key in ("xcells", "ycells"))
         promised = int(across * down) if across and down else None
         check_scan_points(promised or 0, path)
@@ -74,6 +76,11 @@ def _column_names(header: Sequence[Line], path: Path) -> list[str]:
         f"{path}: nothing from {first} to line {last:,} names the columns {', '.join(_COLUMNS)}; "
         "export the map as .ctf, or copy it again if it was cut short."
     )
+
+
+def _has_gap_before(row: Line, column: int) -> bool:
+    gap = _EMPTY_CELL.search(row.text)
+    return bool(gap and row.text.count(gap[1], 0, gap.start()) < column)
 
 
 def _crystals(header: Sequence[Line], path: Path) -> dict[int, Crystal]:

@@ -62,10 +62,12 @@ def write_npz(
 ) -> None:
     """Write a structure as a .npz file, whole or not at all. `design` is saved as JSON text."""
     in_file = {one.number: one.file_number for one in structure.phases}
+    if len({*in_file.values()}) < len(in_file):  # As for a file that counts from 0.
+        in_file = {number: number for number in in_file}
     numbers = np.array([in_file[number] for number in structure.grain_phases().tolist()])
     phase = checked_phases(numbers, structure.grains, path)
     facts = {
-        str(one.file_number): (one.lattice, one.substance)
+        str(in_file[one.number]): (one.lattice, one.substance)
         for one in structure.phases
         if one.substance or one.lattice != NOT_STATED
     }
