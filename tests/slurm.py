@@ -15,12 +15,12 @@ from tests.support import LOOPBACK, ROOT
 SLURM_UP = ROOT / "tools" / "slurm-up.sh"
 
 
-def wait_until(condition, timeout=300):
+def wait_until(condition, timeout=300, every_s=0.2):
     """The first true value of `condition()`. The timeout only keeps a broken test from hanging."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "what the test waited for never happened"
-        time.sleep(0.2)
+        time.sleep(every_s)
     return value
 
 

@@ -40,6 +40,11 @@ def command(*arguments, status=0):
     return subprocess.CompletedProcess(argv, status, out.getvalue(), err.getvalue())
 
 
+def limited(option):
+    """A launcher that sets a `ulimit`. Python code after a fork can crash once MPI has started."""
+    return "sh", "-c", f'ulimit {option} && exec "$@"', "sh"
+
+
 def json_lines(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 

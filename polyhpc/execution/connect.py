@@ -24,6 +24,9 @@ from polyhpc.execution.task import close_idle
 from polyhpc.execution.tls import SteadySecurity, read_keys, write_keys
 from polyhpc.execution.worker import DASK_SETTINGS, OwnWorker
 
+# A client that has given up on its scheduler holds None in its place.
+SCHEDULER_GONE = OSError, RuntimeError, AttributeError
+
 
 class _ClosingClient(Client):
     """Dask leaves a failed client to the garbage collector, which can deadlock the next one."""
@@ -138,7 +141,7 @@ class _CloseHttpPort(SchedulerPlugin):
 
 
 def _if_possible(tidy_up: Callable[[], object]) -> None:
-    with suppress(OSError, RuntimeError):
+    with suppress(*SCHEDULER_GONE):
         tidy_up()
 
 

@@ -115,7 +115,7 @@ class Pool:
         try:
             self._threads = self._client.nthreads()
             self._submit_more()
-        except (OSError, RuntimeError) as error:
+        except connect.SCHEDULER_GONE as error:
             raise PolyhpcError(f"lost the Dask scheduler: {error}; launch again.") from None
         ended, _ = wait(self._futures, timeout=0.5)
         outcomes = [outcome for future in ended for outcome in self._read(future)]

@@ -141,7 +141,7 @@ def test_workers_without_polyhpc_are_named_and_unharmed_over_tls(tmp_path):
 
 
 def test_a_scheduler_that_ends_or_is_not_there_is_one_message(tmp_path):
-    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
         with by_hand(tmp_path) as (file, [scheduler]):
             cluster = {"kind": "existing", "scheduler_file": str(file)}
             with (

@@ -136,8 +136,9 @@ def test_ended_and_refused_jobs_are_replaced_queued_ones_kept_and_all_cancelled_
     monkeypatch.setattr("polyhpc.execution.scaling.LONGEST_PAUSE_S", 0.1)
     monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
     with socket.socket() as deaf:  # The first of the driver's addresses does not answer.
-        deaf.bind(("127.0.0.2", 0))
-        port = deaf.getsockname()[1]
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+            deaf.bind(("127.0.0.2", port))
         addresses = f"tls://127.0.0.2:{port},tls://127.0.0.1:{port}"
         listening = {"host": "127.0.0.1", "port": port, "contact_address": addresses}
         cluster = ClusterSettings(kind=kind, jobs=1, cores=2, scheduler_options=listening)

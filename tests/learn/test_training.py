@@ -114,7 +114,7 @@ def test_a_killed_run_resumes_exactly_though_the_store_has_grown(tmp_path):
     train(store, tmp_path / "whole", wanted)
 
     with subprocess.Popen([*POLYHPC, "train", store, "-o", killed, "--config", config]) as process:
-        wait_until((killed / runs.CHECKPOINT).exists)
+        wait_until((killed / runs.CHECKPOINT).exists, every_s=0.01)
         process.kill()
     assert 0 < len(TrainingCheckpoint.read(killed / runs.CHECKPOINT).history) < 60
     with pytest.raises(InputError, match="has not finished"):
@@ -140,7 +140,7 @@ def test_a_run_that_is_stopped_while_it_calibrates_resumes_exactly(store, tmp_pa
         return len(TrainingCheckpoint.read(path).history) if path.exists() else 0
 
     with subprocess.Popen([*POLYHPC, "train", store, "-o", stopped, "--config", config]) as process:
-        wait_until(lambda: epochs_done() > 20)
+        wait_until(lambda: epochs_done() > 20, every_s=0.05)
         process.kill()
     assert 20 < epochs_done() < 80
     train(store, stopped, wanted)

@@ -35,7 +35,7 @@ def test_a_signal_saves_the_run_and_the_same_command_finishes_it(run, tmp_path):
     arguments = *run, *timed, "--time-series", tmp_path / "resumed.csv"
     words = [*POLYHPC, *map(str, arguments), "--checkpoint-minutes=0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        wait_until(checkpoint.exists)
+        wait_until(checkpoint.exists, every_s=0.01)
         process.send_signal(signal.SIGTERM)
         _, message = process.communicate(timeout=120)
     assert process.returncode == 1

@@ -6,7 +6,7 @@ from matplotlib.image import imread
 
 from polyhpc.structure.formats import read_structure
 from tests.llg.runs import read_fields, saved_polycrystal
-from tests.support import command, json_lines, polyhpc
+from tests.support import command, json_lines, limited, polyhpc
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,9 @@ def test_a_full_disk_gives_one_message_and_leaves_no_file(tmp_path):
     source = saved_polycrystal(tmp_path)
     command("simulate", source, "--fields=800", "--save-fields", tmp_path / "fits.vtkhdf")
 
-    # A shell sets the limit, because Python code after a fork can crash once MPI has started.
-    # It leaves room for OpenMP's 1 kB file in /dev/shm. An empty one would stay there, and kill
-    # with SIGBUS the next process that gets the same id.
-    two_kb = "sh", "-c", 'ulimit -f 4 && exec "$@"', "sh"
+    # 2 kB leaves room for OpenMP's file in /dev/shm. An empty one would stay there, and kill with
+    # SIGBUS the next process that gets the same id.
+    two_kb = limited("-f 4")
     arguments = "simulate", source, "--fields=800", "--save-fields", tmp_path / "m.vtkhdf"
     assert "disk full" in polyhpc(*arguments, status=1, launcher=two_kb).stderr
     assert {path.name for path in tmp_path.iterdir()} == {source.name, "fits.vtkhdf"}

@@ -1,13 +1,11 @@
 """What `simulate` says when it cannot give a label."""
 
-import resource
-
 import numpy as np
 import pytest
 
 from polyhpc.core.material import BUILT_IN
 from tests.solver.cases import REFERENCE
-from tests.support import command, json_lines, polyhpc
+from tests.support import command, json_lines, limited, polyhpc
 
 STRUCTURE = REFERENCE / "random_16.npz"
 
@@ -56,9 +54,5 @@ def test_a_material_file_is_used_and_a_wrong_unit_is_caught(tmp_path):
 def test_a_solve_that_cannot_fit_says_so_first_and_names_the_ranks(tmp_path):
     path = tmp_path / "large.npz"
     np.savez_compressed(path, grain_ids=np.zeros((300,) * 3, np.int8), euler=np.ones((1, 3)))
-    done = polyhpc(
-        *("simulate", path, "--cell-nm=2"),
-        status=2,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2),
-    )
+    done = polyhpc("simulate", path, "--cell-nm=2", status=2, launcher=limited(f"-v {3 * 2**20}"))
     assert "MPI ranks" in done.stderr

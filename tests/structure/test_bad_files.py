@@ -1,5 +1,4 @@
 import io
-import resource
 import zipfile
 
 import numpy as np
@@ -16,7 +15,7 @@ from tests.structure.writers import (
     write_npz,
     write_tesr,
 )
-from tests.support import polyhpc
+from tests.support import limited, polyhpc
 
 
 @pytest.mark.parametrize(
@@ -171,10 +170,8 @@ def claiming(kind, side, folder):
     ],
 )
 def test_a_vast_grid_is_refused_from_its_header(kind, side, cause, tmp_path):
-    def cap_memory():
-        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-
-    done = polyhpc("inspect", claiming(kind, side, tmp_path), status=2, preexec_fn=cap_memory)
+    two_gb = limited(f"-v {2**21}")
+    done = polyhpc("inspect", claiming(kind, side, tmp_path), status=2, launcher=two_gb)
     assert f"{side} × {side} × {side} {cause}" in done.stderr
     assert done.stderr.count("\n") == 1
 

@@ -66,8 +66,8 @@ def ending_together(comm: Any) -> Iterator[None]:
         known = isinstance(error, PolyhpcError)
         status = error.exit_status if isinstance(error, PolyhpcError) else 1
         all_failed = failures.Ibarrier()
-        # Staggered, so that the lowest rank to fail ends the others before they speak.
-        deadline = time.monotonic() + _PATIENCE_SECONDS + 0.25 * min(comm.rank, 40)
+        # Staggered, most widely at first, so that the lowest rank to fail ends the others unheard.
+        deadline = time.monotonic() + _PATIENCE_SECONDS + min(comm.rank, 40) ** 0.7
         while time.monotonic() < deadline:
             if all_failed.Test():
                 if comm.rank == 0:
