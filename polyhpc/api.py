@@ -26,7 +26,8 @@ from polyhpc.structure import generator
 from polyhpc.structure.formats import read_structure, read_to_solve
 from polyhpc.structure.formats.npz import require_npz, write_npz
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import GeneratorSettings, ReadOptions
+from polyhpc.structure.read_options import ReadOptions
+from polyhpc.structure.settings import GeneratorSettings
 from polyhpc.workflows.datasheet_settings import DatasheetSettings
 
 if TYPE_CHECKING:

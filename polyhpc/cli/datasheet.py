@@ -41,7 +41,7 @@ def datasheet(
     from polyhpc.solver.backends import launcher
     from polyhpc.solver.solve import ranks_of
     from polyhpc.structure.formats import read_to_solve
-    from polyhpc.structure.settings import ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
     from polyhpc.workflows import datasheet as workflow
     from polyhpc.workflows.datasheet_settings import DatasheetSettings
 

@@ -37,7 +37,7 @@ def predict(
     """Predict what a model learned, with 90% intervals, and flag what is outside its training."""
     from polyhpc.core.case import VoxelSize
     from polyhpc.learn.settings import PredictSettings
-    from polyhpc.structure.settings import ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
 
     *_, options = (parsed(context, model) for model in (PredictSettings, VoxelSize, ReadOptions))
     from polyhpc.learn.prediction import predict as prediction

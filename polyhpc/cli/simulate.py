@@ -79,7 +79,7 @@ def simulate(
     from polyhpc.solver.methods.llg.options import LlgOptions
     from polyhpc.solver.solve import ranks_of, solve
     from polyhpc.structure.formats import read_to_solve
-    from polyhpc.structure.settings import ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
 
     comm = launcher.world()
     with launcher.ending_together(comm):

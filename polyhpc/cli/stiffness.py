@@ -27,7 +27,7 @@ def stiffness(context: typer.Context, structure: StructureFile, as_json: Json = 
     from polyhpc.solver.backends import launcher
     from polyhpc.solver.solve import ranks_of
     from polyhpc.structure.formats import read_to_solve
-    from polyhpc.structure.settings import ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
     from polyhpc.workflows import stiffness as workflow
 
     comm = launcher.world()

@@ -102,7 +102,7 @@ def import_labels(
     from polyhpc.core.case import VoxelSize
     from polyhpc.store.importers.graph_tables import import_graph_tables
     from polyhpc.store.importers.measured import import_measurements
-    from polyhpc.structure.settings import ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
 
     options = parsed(context, ReadOptions)
     cell = parsed(context, VoxelSize).edges_nm

@@ -32,7 +32,8 @@ def generate(
 
     from polyhpc.structure import generator
     from polyhpc.structure.formats.npz import require_npz, write_npz
-    from polyhpc.structure.settings import GeneratorSettings, ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
+    from polyhpc.structure.settings import GeneratorSettings
 
     settings, reading = parsed(context, GeneratorSettings), parsed(context, ReadOptions)
     require_npz(output)
@@ -66,7 +67,7 @@ def inspect(
     """Describe a structure file, and say whether it can be solved."""
     from polyhpc.core.material import Materials
     from polyhpc.structure.formats import prepare_to_solve, read_grain_map
-    from polyhpc.structure.settings import ReadOptions
+    from polyhpc.structure.read_options import ReadOptions
 
     options, materials = parsed(context, ReadOptions), parsed(context, Materials)
     if plot:

@@ -16,7 +16,7 @@ from polyhpc.report.triangle import direction_colours, draw_colour_key
 from polyhpc.structure.grain_map import PORE, GrainMap
 from polyhpc.structure.microstructure import count_voxels
 from polyhpc.structure.orientation import from_bunge
-from polyhpc.structure.settings import SCAN_FRAMES
+from polyhpc.structure.read_options import SCAN_FRAMES
 
 POLES = {
     "⟨100⟩": np.eye(3),

@@ -17,7 +17,7 @@ from polyhpc.store.conditions import StoredConditions
 from polyhpc.store.voxels import PackedVoxels
 from polyhpc.structure.graph import GrainGraph, grain_graph
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 

@@ -13,8 +13,9 @@ from polyhpc.errors import InputError
 from polyhpc.structure import inclusions
 from polyhpc.structure.microstructure import Microstructure, count_voxels, voxel_edges
 from polyhpc.structure.orientation import to_bunge
+from polyhpc.structure.read_options import SAMPLING_KEYS, ReadOptions
 from polyhpc.structure.sampling import Sample, sample_of
-from polyhpc.structure.settings import SAMPLING_KEYS, USUAL, GeneratorSettings, ReadOptions
+from polyhpc.structure.settings import USUAL, GeneratorSettings
 from polyhpc.structure.tessellation import tessellate
 from polyhpc.structure.texture import draw_texture, random_texture
 

@@ -12,7 +12,7 @@ from polyhpc.core.phases import Phase
 from polyhpc.core.scale import voxel_and_grain_nm
 from polyhpc.structure.formats import read_grain_map
 from polyhpc.structure.orientation import from_bunge, off_cube_axes
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from polyhpc.structure.solvable import kept_grains, numbered_phases
 
 # A plane cuts few grains through their middles. For spheres, its grains are this much smaller.

@@ -10,7 +10,7 @@ from polyhpc.core.phases import MAX_PHASES, NOT_STATED, UNASSIGNED, Phase
 from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import PORE, GrainMap
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import SCAN_FRAMES, ReadOptions
+from polyhpc.structure.read_options import SCAN_FRAMES, ReadOptions
 from polyhpc.structure.units import sides_text
 
 # The points of an EBSD map that were not indexed are filled up to this share, unasked.

@@ -13,7 +13,7 @@ from polyhpc.core.material import load_material
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import read_grain_map
 from polyhpc.structure.orientation import misorientation
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from tests.ebsd.maps import EULER_DEG, GRAINS, Map, same_partition
 from tests.support import outside_data
 

@@ -14,7 +14,7 @@ from polyhpc.store.importers.measured import import_measurements
 from polyhpc.store.reader import open_store
 from polyhpc.store.records import place_of
 from polyhpc.structure.formats.npz import write_npz
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from tests.store.cases import structure, write
 from tests.store.tables import CSV, MEASURED, rows, save_csv
 from tests.support import command, outside_data

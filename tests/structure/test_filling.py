@@ -9,7 +9,7 @@ import pytest
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import read_grain_map, read_structure
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from tests.structure.writers import replace, write_dream3d
 from tests.support import LOOPBACK, polyhpc
 

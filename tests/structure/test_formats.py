@@ -10,7 +10,7 @@ from polyhpc.errors import InputError
 from polyhpc.structure.formats import npz, read_grain_map, read_structure
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.orientation import CUBIC_SYMMETRY, from_bunge, misorientation, to_bunge
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from tests.solver.cases import simulate
 from tests.structure.writers import (
     STRUCTURE,

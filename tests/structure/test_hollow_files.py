@@ -4,7 +4,7 @@ import pytest
 
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import SUFFIXES, read_structure
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from tests.structure.writers import STRUCTURE, write_damask, write_tesr
 from tests.support import polyhpc
 

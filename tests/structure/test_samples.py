@@ -9,7 +9,7 @@ from polyhpc.core.case import Case
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import read_grain_map, read_structure
 from polyhpc.structure.orientation import from_bunge, misorientation
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from tests.support import outside_data
 
 # Each sample with grains, and why it cannot be solved as it is.

@@ -19,7 +19,7 @@ from polyhpc.store.importers.units import FIELD, LAMBDA_EFF, check_labels, check
 from polyhpc.store.records import StoredStructure, place_of
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.orientation import in_radians
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 TABLES = ("feature.txt", "neighbor.txt", "property.txt")
 

@@ -18,7 +18,7 @@ from polyhpc.store.migrations.version_1 import unitless_id
 from polyhpc.store.records import StoredStructure, place_of
 from polyhpc.store.resume import resume
 from polyhpc.structure.formats import read_structure
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 
 def import_measurements(

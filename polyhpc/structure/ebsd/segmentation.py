@@ -21,7 +21,7 @@ from polyhpc.structure.orientation import (
     off_cube_axes,
     to_bunge,
 )
-from polyhpc.structure.settings import SCAN_FRAMES, ReadOptions
+from polyhpc.structure.read_options import SCAN_FRAMES, ReadOptions
 
 # A grain of fewer points is a speck, and is most likely a point that was indexed wrongly.
 FEWEST_POINTS = 4

@@ -10,7 +10,7 @@ from polyhpc.core.phases import assigned, assignment_text
 from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from polyhpc.structure.solvable import reading_notes, to_structure
 
 # Each of these modules has `read(path, options)`, and is imported only for a file of its kind.

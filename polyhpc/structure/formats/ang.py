@@ -15,7 +15,7 @@ from polyhpc.structure.ebsd.points import LAUE_CLASSES, Crystal, Points
 from polyhpc.structure.ebsd.segmentation import grains_of
 from polyhpc.structure.ebsd.text import Line, header_number, read_header, read_rows
 from polyhpc.structure.grain_map import GrainMap
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 # EDAX's codes, and the point groups that other programs write in their place.
 _LAUE_CLASSES = {

@@ -21,7 +21,7 @@ from polyhpc.structure.ebsd.text import (
     row_width,
 )
 from polyhpc.structure.grain_map import GrainMap
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 _COLUMNS = ("Euler1", "Euler2", "Euler3", "X", "Y", "Phase")
 # Three lengths and three angles, the name, and the number of the Laue class.

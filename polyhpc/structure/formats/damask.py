@@ -16,7 +16,7 @@ from polyhpc.structure.formats.vti import read_cell_array
 from polyhpc.structure.grain_map import GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
 from polyhpc.structure.orientation import to_bunge
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 # By the first letter of a Pearson symbol, such as cF or hP.
 _LATTICES = {

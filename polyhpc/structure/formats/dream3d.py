@@ -13,7 +13,7 @@ from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import GrainMap, may_be_cubic, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
 from polyhpc.structure.orientation import cubic_means, from_bunge, in_radians, to_bunge
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 # Lower case and without spaces: version 8 writes `Euler Angles` where 7 wrote `EulerAngles`.
 _ID_NAMES = ("featureids", "grainids")

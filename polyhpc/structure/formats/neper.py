@@ -17,7 +17,7 @@ from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
 from polyhpc.structure.orientation import cubic_means, from_bunge, to_bunge
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 # For each format, the word that marks an inverse rotation. Neper 4.10 (format 2.2) swapped the two
 # words and kept the numbers.

@@ -20,7 +20,7 @@ from polyhpc.errors import InputError
 from polyhpc.structure.grain_map import PORE, GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import Microstructure, checked_phases, voxel_edges
 from polyhpc.structure.orientation import in_radians
-from polyhpc.structure.settings import ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 
 # Version 2 adds `phase`. A file without one is still written as version 1, which 0.1.0 reads.
 FORMAT_VERSION = 2

@@ -10,7 +10,8 @@ from polyhpc.core.limits import MAX_CASES, check_cases
 from polyhpc.core.load import Fields
 from polyhpc.core.numerics import Hardware
 from polyhpc.execution.cluster import ClusterSettings
-from polyhpc.structure.settings import GeneratorSettings, ReadOptions
+from polyhpc.structure.read_options import ReadOptions
+from polyhpc.structure.settings import GeneratorSettings
 from polyhpc.workflows.campaign.sweep import Combination, combinations, read_solver
 
 

@@ -1,0 +1,85 @@
+"""How structure files are read: one model for flags, campaigns and the API."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from polyhpc.core.material import Materials
+from polyhpc.core.phases import UNASSIGNED
+from polyhpc.core.settings import Settings
+from polyhpc.errors import InputError
+
+# The keys of `ReadOptions` that can change which grains `texture_from` copies.
+SAMPLING_KEYS = ("phase", "grain_angle_deg", "degrees", "damask_material", "tesr_convention")
+# Where a map's own x and y point, in the frame of its Euler angles.
+SCAN_FRAMES = {
+    "edax-1": ("y", "x"),
+    "edax-2": ("−y", "−x"),
+    "edax-3": ("x", "−y"),
+    "edax-4": ("−x", "y"),
+    "oxford": ("x", "−y"),
+    "aligned": ("x", "y"),
+    "turned-90": ("y", "−x"),
+    "turned-180": ("−x", "−y"),
+    "turned-270": ("−y", "x"),
+}
+_FILL_OR_KEEP = "fill_unassigned would leave no voxels for phase 0; fill them or keep them"
+
+
+class ReadOptions(Settings):
+    """What a structure file does not say, or says in a way that the solver cannot take."""
+
+    phase: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="Solve this phase (a number or name) as the cubic material and treat the rest "
+        "as unassigned, or `all` to solve every grain as the cubic material.",
+    )
+    fill_unassigned: bool = Field(
+        False,
+        description="Give each unassigned voxel to the nearest grain. At most half of the voxels "
+        "may be filled.",
+    )
+    keep_unassigned: bool = Field(
+        False, description="Keep them as phase 0 instead, as `--material 0=pore` does."
+    )
+    coarsen: int = Field(1, ge=1, le=1000, description="Make voxels this many times as long.")
+    grain_angle_deg: float = Field(
+        5.0, gt=0, le=45, description="In an EBSD map, neighbours that differ less are one grain."
+    )
+    scan_frame: Literal[*SCAN_FRAMES] | None = Field(  # type: ignore[valid-type]
+        None,
+        description="How a map's axes lie to those of its Euler angles. By default `edax-2` for "
+        ".ang and `oxford` for .ctf.",
+    )
+    degrees: bool = Field(False, description="The file's Euler angles are in degrees.")
+    damask_material: Path | None = Field(
+        None, description="The material YAML of a .vti file. By default, the one beside it."
+    )
+    tesr_convention: Literal["active", "passive"] | None = Field(
+        None,
+        description="Read a .tesr file's orientations so, in the words of Neper 4.10 and later, "
+        "whatever the file says.",
+    )
+
+    @model_validator(mode="after")
+    def _fill_or_keep(self) -> Self:
+        if self.fill_unassigned and self.keep_unassigned:
+            raise ValueError(_FILL_OR_KEEP)
+        return self
+
+    def require_only(self, keys: Collection[str], why_not: str) -> None:
+        """Refuse any other option, rather than ignore it."""
+        others = set(ReadOptions.model_fields).difference(keys)
+        if given := self.model_dump(include=others, exclude_defaults=True):
+            raise InputError(f"{next(iter(given))} {why_not}; remove it.")
+
+    def for_materials(self, *materials: Materials) -> Self:
+        """These options, but keeping the unassigned voxels if they are given a material."""
+        if not any(str(UNASSIGNED) in one.by_phase for one in materials):
+            return self
+        if self.fill_unassigned:
+            raise InputError(f"{_FILL_OR_KEEP}.")
+        return self.model_copy(update={"keep_unassigned": True})
