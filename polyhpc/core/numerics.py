@@ -35,7 +35,7 @@ ACCURACY_KEYS = ("field_step", "precision", "torque_tolerance")
 _OF_TIME = ("damping", "duration_ns", "material.gyromagnetic_rad_s_T")
 METHODS = {
     "relax": MethodFacts(
-        revision=2,
+        revision=3,
         ignores=(*_OF_TIME, "material.smoothing_J_m3"),
         remembers="turning points",
         boundary="clamped",

@@ -6,8 +6,6 @@ other fields in the list.
 
 The methods here are generators. They yield None each time the minimiser has to run, and are sent
 how it ended. So the cases of a batch can each be at their own step.
-
-Every step is relaxed fully, on the case's own grid; docs/validation.md says what else was tried.
 """
 
 import math
@@ -18,7 +16,7 @@ from polyhpc.solver.backends.interface import Backend
 from polyhpc.solver.methods.relax.lbfgs import ENERGIES, Search
 from polyhpc.solver.methods.relax.minimiser import Minimiser
 from polyhpc.solver.physics.constants import reduced_field
-from polyhpc.solver.physics.tilt import FEW_GRAINS, TILT_RADIANS, may_be_symmetric, tilt_factors
+from polyhpc.solver.physics.tilt import TILT_RADIANS, may_be_symmetric, tilt_factors
 
 # The *miss* of a step is the root-mean-square angle, in radians, between the equilibrium and its
 # prediction from the two states before. A step that misses by more is halved and taken again.
@@ -26,8 +24,6 @@ MOST_MISS = 0.03
 # The descent begins at a field where m is this close to saturation.
 MOST_MISS_FROM_SATURATION = 0.15
 MOST_HALVINGS = 4
-# Each halving can double the work. Larger grids get fewer, and from this size on they get none.
-LARGE_GRID_VOXELS = 64**3
 # Small beside the error of a prediction, so that it does not choose between two minima.
 NUDGE_RADIANS = 0.003
 
@@ -53,7 +49,6 @@ class Descent:
         self._problem = problem = backend.problem
         self._anisotropy_kA_m = problem.anisotropy / reduced_field(1, problem.material)
         self._grains = backend.grains(slot)
-        self._halvings = _halvings(problem.voxels, self._grains)
         self._evaluations = 0
         self._ended = Search()  # the minimisation that found the slot's present state
 
@@ -125,7 +120,7 @@ class Descent:
         # Shorter towards zero field, where minima lie closer together.
         scale = abs(start) + 0.05 * self._anisotropy_kA_m
         longest = _rung(self._problem.numerics.field_step * scale)
-        shortest = longest / 2**self._halvings
+        shortest = longest / 2**MOST_HALVINGS
         rung = self._heading * _rung(min(max(self._length_kA_m, shortest), longest))
         end = rung * (math.floor(start / rung) + 1) + 0.0  # never −0.0
         return end, MOST_MISS if abs(end - start) > shortest else math.inf
@@ -160,13 +155,6 @@ class Descent:
         self._minimiser.restart(slot, applied, thorough)
         self._ended = yield None
         self._evaluations += int(self._ended.evaluations)
-
-
-def _halvings(voxels: int, grains: int) -> int:
-    """How often a step may be halved: once for each factor of four under a large grid's size."""
-    if grains <= FEW_GRAINS:
-        return MOST_HALVINGS  # one wrong turn would move the whole label
-    return sum(voxels * 4**n < LARGE_GRID_VOXELS for n in range(MOST_HALVINGS))
 
 
 def _rung(most_kA_m: float) -> float:
