@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FIELDS = "polyhpc.core.load:Fields"
 MATERIALS = "polyhpc.core.material:Materials"
 VOXEL_SIZE = "polyhpc.core.case:VoxelSize"
-READ_OPTIONS = "polyhpc.structure.settings:ReadOptions"
+READ_OPTIONS = "polyhpc.structure.read_options:ReadOptions"
 
 # Any other key's flag is its name with dashes.
 _SHORTER = {"fields_kA_m": "--fields", "field_kA_m": "--field", "structures": "--structure"}
