@@ -30,7 +30,9 @@ def work_J_m3(material: Material) -> tuple[float, float]:
 
 
 @functools.lru_cache(maxsize=64)
-def directions(material: Material, degree: int) -> tuple[Tensor, Tensor, Tensor]:
+def directions(
+    material: Material, degree: int, device: torch.device | str = "cpu"
+) -> tuple[Tensor, ...]:
     """Return Lebedev's rule of this degree, which has the cube's symmetry, in the crystal frame.
 
     Returns:
@@ -50,12 +52,14 @@ def directions(material: Material, degree: int) -> tuple[Tensor, Tensor, Tensor]
         xx, yy, *shears = voxel.crystal_eigenstrain(tuple(a), (0, 0, 0), constants)
         strain = torch.stack([xx, yy, -xx - yy, *shears], dim=1) * torch.tensor(mandel.SCALES)
         energy_J_m3 = voxel.anisotropy(tuple(a), constants)[0]
-        return torch.cat([a.T, strain], dim=1).float(), area.log().float(), energy_J_m3.float()
+        found = torch.cat([a.T, strain], dim=1), area.log(), energy_J_m3
+        return tuple(one.to(device, torch.float32) for one in found)
 
 
 def weights(material: Material, degree: int, smoothing_J_m3: float, drive: Tensor) -> Tensor:
     """[..., directions]: each direction's share, under a `drive` [..., 9] in the crystal frame."""
-    states, log_area, energy_J_m3 = (one.to(drive) for one in directions(material, degree))
+    rule = directions(material, degree, drive.device)
+    states, log_area, energy_J_m3 = (one.to(drive) for one in rule)
     return torch.nn.functional.linear(
         drive, states, log_area - energy_J_m3 / smoothing_J_m3
     ).softmax(-1)
@@ -75,5 +79,6 @@ def paired(of_vectors: Tensor, of_tensors: Tensor) -> Tensor:
 def loads(direction: Tensor) -> Tensor:
     """[2, 9]: the drives of a unit field along `direction` [3], and of a unit stress along x."""
     both = direction.new_zeros(2, 9)
-    both[0, :3], both[1, 3] = direction, 1
+    both[0, :3] = direction
+    both[1, 3].fill_(1)
     return both

@@ -10,16 +10,22 @@ import torch
 from torch import Tensor
 
 from polyhpc.core.quantities import TENSOR_COLUMNS, TENSOR_ROWS
+from polyhpc.learn.models.constants import constant, pick
 from polyhpc.solver.physics import voxel
 
 ROWS, COLUMNS = TENSOR_ROWS, TENSOR_COLUMNS
 SCALES = (1.0, 1.0, 1.0, math.sqrt(2), math.sqrt(2), math.sqrt(2))
 IDENTITY = (1.0, 1.0, 1.0, 0.0, 0.0, 0.0)
+# The unit tensor of each component, as nine numbers.
+_BASIS = tuple(
+    tuple(({i, j} == {row, column}) / scale for i in range(3) for j in range(3))
+    for row, column, scale in zip(ROWS, COLUMNS, SCALES, strict=True)
+)
 
 
 def dyad(vector: Tensor) -> Tensor:
     """[..., 6]: v ⊗ v of a vector [..., 3]."""
-    return vector[..., ROWS] * vector[..., COLUMNS] * vector.new_tensor(SCALES)
+    return pick(vector, ROWS) * pick(vector, COLUMNS) * constant(SCALES, vector)
 
 
 def outer(tensor: Tensor) -> Tensor:
@@ -29,12 +35,12 @@ def outer(tensor: Tensor) -> Tensor:
 
 def as_matrix(tensor: Tensor) -> Tensor:
     """[..., 3, 3], from a tensor [..., 6]."""
-    return (tensor @ _basis(tensor).flatten(1)).unflatten(-1, (3, 3))
+    return (tensor @ constant(_BASIS, tensor)).unflatten(-1, (3, 3))
 
 
 def product_with(tensor: Tensor) -> Tensor:
     """[..., 6, 6]: the operator ε → (T ε + ε T) / 2 of a tensor T [..., 6]."""
-    basis = _basis(tensor)
+    basis = constant(_BASIS, tensor).view(6, 3, 3)
     table = torch.einsum("aij,bjk,cki->abc", basis, basis, basis)
     return (tensor @ table.flatten(1)).unflatten(-1, (6, 6))
 
@@ -46,13 +52,6 @@ def rotations(quaternions: Tensor) -> tuple[Tensor, Tensor]:
     """
     rows = voxel.crystal_to_sample(tuple(torch.nn.functional.normalize(quaternions).T))
     q = torch.stack([torch.stack(row, dim=-1) for row in rows], dim=-2)
-    first, second, scales = q[:, ROWS], q[:, COLUMNS], q.new_tensor(SCALES)
-    both = first[..., ROWS] * second[..., COLUMNS] + first[..., COLUMNS] * second[..., ROWS]
+    first, second, scales = pick(q, ROWS, 1), pick(q, COLUMNS, 1), constant(SCALES, q)
+    both = pick(first, ROWS) * pick(second, COLUMNS) + pick(first, COLUMNS) * pick(second, ROWS)
     return q, both * outer(scales) / 2
-
-
-def _basis(like: Tensor) -> Tensor:
-    """[6, 3, 3]: the unit tensor of each component."""
-    basis, places = like.new_zeros(6, 3, 3), range(6)
-    basis[places, ROWS, COLUMNS] = basis[places, COLUMNS, ROWS] = 1 / like.new_tensor(SCALES)
-    return basis

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from polyhpc.core.case import Conditions
 from polyhpc.core.material import Material
+from polyhpc.learn.models.constants import constant, pick
 from polyhpc.learn.models.pooled import crystal, mandel
 from polyhpc.learn.models.pooled.surroundings import Surroundings
 
@@ -30,17 +31,17 @@ def probe_states(quaternions: Tensor, kinds: Tensor, physics: Conditions) -> Ten
     `kinds` is as in `Surroundings`. A grain that is not magnetic has no state.
     """
     frames, main = crystal.frames(quaternions), physics.materials.magnet
-    direction = frames.new_tensor(physics.load.field_direction)
-    drive = frames.new_tensor(PROBES) @ crystal.loads(direction) @ frames
+    direction = constant(physics.load.field_direction, frames)
+    drive = constant(PROBES, frames) @ crystal.loads(direction) @ frames
     states = torch.zeros_like(drive)
     for is_of, material in zip(kinds.T, physics.materials.by_phase.values(), strict=True):
         if isinstance(material, Material):
-            table = crystal.directions(material, _DEGREE)[0].to(drive)
+            table = crystal.directions(material, _DEGREE, drive.device)[0].to(drive)
             law = material, _DEGREE, smoothing_J_m3(material)
             pieces = drive.split(_GRAINS_AT_ONCE)
             found = torch.cat([crystal.weights(*law, piece) @ table for piece in pieces])
-            scales = frames.new_tensor(crystal.work_J_m3(material))
-            scales = (scales / frames.new_tensor(crystal.work_J_m3(main)))[[0] * 3 + [1] * 6]
+            scales = constant(crystal.work_J_m3(material), frames)
+            scales = pick(scales / constant(crystal.work_J_m3(main), frames), (0,) * 3 + (1,) * 6)
             states = states + is_of[:, None, None] * scales * found
     return frames @ states.mT
 
@@ -78,6 +79,7 @@ def _contact_operators(facing: Tensor) -> Tensor:
 
     Only the normal part of the magnetisation counts, and only the strain within the plane.
     """
-    in_plane = facing.new_tensor(mandel.IDENTITY) - facing
-    stress = torch.eye(6).to(facing) - 2 * mandel.product_with(facing) + mandel.outer(facing)
+    in_plane = constant(mandel.IDENTITY, facing) - facing
+    one = facing.new_ones(6).diag()
+    stress = one - 2 * mandel.product_with(facing) + mandel.outer(facing)
     return crystal.paired(mandel.as_matrix(facing), stress + _POISSON_TERM * mandel.outer(in_plane))

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from polyhpc.core.case import Conditions
 from polyhpc.learn.data.graphs import Graphs
 from polyhpc.learn.models.base import Estimate, Rescalable
+from polyhpc.learn.models.constants import constant, pick
 from polyhpc.learn.models.geometry import QUATERNION
 from polyhpc.learn.models.layers import MemberLinear
 from polyhpc.learn.models.pooled import crystal, probes
@@ -74,7 +75,7 @@ class ResponseModel(PooledModel, Rescalable):
 
     def grain_features(self, graphs: Graphs) -> tuple[Tensor, Tensor]:
         around = Surroundings(graphs)
-        direction = graphs.x.new_tensor(self.physics.load.field_direction)
+        direction = constant(self.physics.load.field_direction, graphs.x)
         states = probes.probe_states(graphs.x[:, QUATERNION], around.kinds, self.physics)
         features = [probes.probe_features(states, around, direction), around.features(direction)]
         if not self._axial:
@@ -109,8 +110,8 @@ class ResponseModel(PooledModel, Rescalable):
             of_field.log(),
             1 / of_field,
         ]
-        constants = [place for place, key in enumerate(self.task.inputs) if key != PRELOAD]
-        others = self.input_scale(conditions)[..., constants].expand(*field.shape, -1)
+        constants = tuple(place for place, key in enumerate(self.task.inputs) if key != PRELOAD)
+        others = pick(self.input_scale(conditions), constants).expand(*field.shape, -1)
         return torch.cat([torch.stack(load, dim=-1), others], dim=-1)
 
     def _estimate(self, described: Graphs, names: tuple[str, ...]) -> Estimate:

@@ -14,6 +14,7 @@ from polyhpc.core.case import Conditions
 from polyhpc.core.quantities import QUANTITIES, STIFFNESS_COMPONENTS
 from polyhpc.learn.data.graphs import Graphs
 from polyhpc.learn.models.base import Estimate
+from polyhpc.learn.models.constants import constant, pick
 from polyhpc.learn.models.geometry import QUATERNION
 from polyhpc.learn.models.layers import MemberLinear
 from polyhpc.learn.models.pooled import mandel
@@ -23,7 +24,8 @@ from polyhpc.learn.settings import Architecture
 from polyhpc.learn.task import Task
 
 _TERMS = 10
-_ROWS, _COLUMNS = ([int(part[place]) - 1 for part in STIFFNESS_COMPONENTS] for place in (0, 1))
+# Of each component, in a flattened 6×6 matrix.
+_PLACES = [6 * (int(part[0]) - 1) + int(part[1]) - 1 for part in STIFFNESS_COMPONENTS]
 
 
 class StiffnessModel(PooledModel):
@@ -37,13 +39,13 @@ class StiffnessModel(PooledModel):
         super().__init__(architecture, physics, contact_areas, task, features)
         wide = architecture.widths[1]
         self.readout = MemberLinear(architecture.members, 2 * wide, _TERMS, gain=0.01)
-        self._moduli_gpa = physics.materials.moduli_gpa()
+        self._moduli_gpa = tuple(physics.materials.moduli_gpa())
         bulk, diagonal, shear = max(self._moduli_gpa, key=lambda moduli: moduli.shear)
         self._unit_gpa = diagonal**0.4 * shear**0.6
         # Hill's constraint of the medium on a sphere, for a shear.
         self._constraint = (3 * bulk + 4 * self._unit_gpa) / (2 * bulk + 6 * self._unit_gpa)
         columns = QUANTITIES["stiffness_gpa"].column_names
-        self._chosen = [columns.index(name) for name in task.targets]
+        self._chosen = tuple(_PLACES[columns.index(name)] for name in task.targets)
 
     def grain_features(self, graphs: Graphs) -> tuple[Tensor, Tensor]:
         # Some invariants hardly vary, and standardising them would magnify float32's rounding.
@@ -59,8 +61,8 @@ class StiffnessModel(PooledModel):
             (terms - around.of_box(terms)).square().sum(dim=(-2, -1)),
         ]
         no_direction = terms.new_zeros(3)
-        engineering = terms / mandel.outer(terms.new_tensor(mandel.SCALES))
-        values_gpa = self._unit_gpa * engineering[..., _ROWS, _COLUMNS][..., self._chosen]
+        engineering = terms / mandel.outer(constant(mandel.SCALES, terms))
+        values_gpa = self._unit_gpa * pick(engineering.flatten(-2), self._chosen)
         features = torch.cat([*invariants, around.features(no_direction)], dim=1)
         return features.float(), values_gpa.flatten(1).float()
 
@@ -77,11 +79,11 @@ class StiffnessModel(PooledModel):
 
     def _terms(self, quaternions: Tensor, around: Surroundings) -> Tensor:
         """[grains, terms, 6, 6]. The volume mean of the first is the estimate to be corrected."""
-        one = torch.eye(6).to(quaternions)
-        pressure = mandel.outer(one.new_tensor(mandel.IDENTITY)) / 3
-        normal = torch.diag(one.new_tensor(mandel.IDENTITY))
+        one = quaternions.new_ones(6).diag()
+        pressure = mandel.outer(constant(mandel.IDENTITY, one)) / 3
+        normal = torch.diag(constant(mandel.IDENTITY, one))
         modes = torch.stack([pressure, normal - pressure, one - normal])
-        moduli = around.kinds @ one.new_tensor(self._moduli_gpa) / self._unit_gpa
+        moduli = around.kinds @ constant(self._moduli_gpa, one) / self._unit_gpa
         turn = mandel.rotations(quaternions)[1]
         own = turn @ torch.tensordot(moduli, modes, dims=1) @ turn.mT
 
