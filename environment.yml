@@ -20,10 +20,10 @@ dependencies:
   - mpi4py >=4.0
   - petsc >=3.22 real*
   - petsc4py >=3.22
-  # Campaigns and the store
-  - dask-core >=2026
-  - distributed >=2026
-  - dask-jobqueue >=0.9
+  # Campaigns and the store. polyhpc.execution subclasses internals of the first three.
+  - dask-core >=2026,<2026.9
+  - distributed >=2026,<2026.9
+  - dask-jobqueue >=0.9,<0.10
   - cryptography >=43
   - h5py >=3.11
   - psutil >=6
