@@ -31,8 +31,8 @@ one, takes dashes: `stress_mpa` is `--stress-mpa`. A name ends in its unit.
 | `Stiffness: Uniform` | `stiffness: uniform`; keys and choices match in any letter case |
 | `8e5`, `010` | 800000 and 10 |
 | `12:00:00`, `2026-01-31` | text |
-| `[1000,50]`, `[1000, 62.5]`, `[62, 5]` | lists of two numbers |
-| `[1,000]`, `[62,5]`, `2,5` | a question: write a decimal point, or a space after the comma |
+| `2,150`, `0,50`, `[62,5]`, `[1000, 62.5]` | lists of two numbers; a comma always separates |
+| `1,000`, `[0,05]` | a question, since a part has a leading zero |
 | an unknown or repeated key | an error that names it |
 """
 

@@ -117,9 +117,11 @@ def learning_curve(
     as_json: Json = False,
 ) -> None:
     """Cross-validate with more and more training structures. Run it again to resume."""
+    from polyhpc.core.settings import check_commas
     from polyhpc.workflows import studies
 
     base = train_settings(context, config)
+    check_commas(sizes, "--sizes")
     try:
         counts = [float(word) for word in sizes.split(",")]
     except ValueError:

@@ -13,18 +13,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from polyhpc.core.text import read_text
 from polyhpc.errors import InputError
 
-_NUMBERS = re.compile(r"[-+.\deE,;\s]+")
-_COMMA_IN_A_NUMBER = re.compile(
-    r"""\d+,0[\de]\d*                         # 1,000 and 0,05
-    | (?<![^\s,]) [-+]?[1-9],\d{3} (?!\d)     # 1,500
-    # A pair by itself, such as 62,5 or 31,25, but not one as round as 1000,50 or 50,25.
-    | (?<!\S) [-+]?(\d+,|(0|\d*[1-9]),\d*)[1-9] (?![\d.]|,\S)""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_COMMA_FIX = (
-    "write decimals with a point, no thousands separator, and a space after a list's commas, "
-    "as in '1000, 62.5'"
-)
+_NUMBERS = re.compile(r"[-+−.:\deE,;\s]+")
+# A comma always separates. But nobody means a list by 1,000 or 0,05.
+_LEADING_ZERO = re.compile(r"\d+,0[\deE]\d*")
+_COMMA_FIX = "write decimals with a point and no thousands separator, as in 1000 or 0.05"
 
 
 class Settings(BaseModel):
@@ -49,12 +41,12 @@ class Settings(BaseModel):
         if value is None and isinstance(annotation, type) and issubclass(annotation, Settings):
             return {}
         accepted = list(annotation_parts(annotation))
-        if isinstance(value, bool) and (int in accepted or float in accepted):
+        is_numeric = int in accepted or float in accepted
+        if isinstance(value, bool) and is_numeric:
             raise ValueError(f"{name}: give a number, not {str(value).lower()}")
         if not isinstance(value, str):
             return value
-        # A vector needs no question: a comma inside a number would make it too long.
-        if accepted.count(float) == 1:
+        if is_numeric:
             check_commas(value, name)
         takes_list = {list, tuple} & {get_origin(option) for option in accepted}
         if takes_list and "," in value and _NUMBERS.fullmatch(value):
@@ -142,8 +134,8 @@ def shown(value: Any) -> str:
 
 
 def check_commas(text: str, key: str) -> None:
-    """Ask what was meant if `text`, given for a flag or `key`, may have a comma inside a number."""
-    if doubtful := _COMMA_IN_A_NUMBER.search(text):
+    """Ask what was meant if `text`, given for a flag or `key`, has a part with a leading zero."""
+    if doubtful := _LEADING_ZERO.search(text):
         raise InputError(f"{key}: is '{doubtful[0]}' one number or two? Please {_COMMA_FIX}.")
 
 
@@ -221,11 +213,11 @@ class _SettingsLoader(yaml.SafeLoader):
     }
 
     def compose_sequence_node(self, anchor: Any) -> Any:
-        """A list such as [1,000] stays text, because only the key's type says if it is in doubt."""
+        """A list such as [1,000] stays text, so that the question about it can name its key."""
         node = super().compose_sequence_node(anchor)
         typed = self.buffer[node.start_mark.index : node.end_mark.index]
         items = re.sub("#.*", "", typed).partition("[")[2].strip("],\r\n ")
-        if node.flow_style and _NUMBERS.fullmatch(items) and _COMMA_IN_A_NUMBER.search(items):
+        if node.flow_style and _NUMBERS.fullmatch(items) and _LEADING_ZERO.search(items):
             return yaml.ScalarNode(self.DEFAULT_SCALAR_TAG, items, node.start_mark)
         return node
 

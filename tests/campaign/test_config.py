@@ -51,7 +51,7 @@ def test_a_comma_in_the_fields_is_a_question_only_where_it_may_be_in_a_number(tm
     assert Campaign.from_yaml(path).fields_kA_m == (1000, 50)
     for line, cause in (
         ("fields_kA_m: [1,000]", "fields_kA_m: is '1,000' one number or two?"),
-        ("solver:\n  cell_nm: 2,5", "cell_nm: is '2,5' one number or two?"),
+        ("solver:\n  cell_nm: 2,5", "with a decimal point, not a comma"),
         ("solver: {cell_nm: 2,5}", "write decimals with a point"),
     ):
         path.write_text(head + line)

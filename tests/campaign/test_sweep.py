@@ -93,7 +93,7 @@ def test_any_setting_of_a_case_can_be_swept(sweep, variants):
         ({"ranks": [1, 2]}, "unknown key 'ranks'"),
         ({"stress_mpa": [0, -7]}, "stress_mpa=-7.*set boundary to free"),
         ({"stress_mpa": []}, "sweep.stress_mpa: is empty"),
-        ({"cell_nm": "2,5"}, "one number or two"),
+        ({"cell_nm": "2,05"}, "one number or two"),
         ({"damping": [0.1, 1]}, "changes no label of method relax"),
         ({"fields_kA_m": [800, 400]}, "takes lists of fields"),
         ({"material.lambda111": [1640]}, "material.lambda111"),

@@ -96,7 +96,7 @@ def test_nanometre_grains_get_a_caution():
     ("flags", "cause"),
     [
         (["-o", "a.xlsx"], ".html or .csv"),
-        (["--stress-mpa=-7,5"], "one number or two"),
+        (["--stress-mpa=-7,05"], "one number or two"),
         (["--stress-mpa=-7e6"], "stress_mpa"),
         (["--fields", "0:200000:5"], "fields are in kA/m"),
         (["--field-direction", "0,0,0"], "0,0,0"),

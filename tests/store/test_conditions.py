@@ -162,7 +162,7 @@ def test_where_selects_by_value(mixed, where, labels):
         ("stress_mpa=-8", "choose --where stress_mpa=0 or --where stress_mpa=-7"),
         ("stres_mpa=-7", "did you mean 'stress_mpa'"),
         ("stress_mpa", "write KEY=VALUE"),
-        ("stress_mpa=-7,5", "one number or two"),
+        ("stress_mpa=-7,05", "one number or two"),
         ("stress_mpa=much", "not a number"),
         ("field_direction=0,0,0", "cannot be 0,0,0"),
         ("stress_mpa<=0", "write KEY=VALUE or KEY!=VALUE"),

@@ -53,21 +53,15 @@ def test_the_same_settings(text, encoding, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "fields_kA_m: [62,5]",
         "fields_kA_m: [1,000]",
-        "fields_kA_m: [1,500]",
         "fields_kA_m: 1,000",
         "fields_kA_m: '1,000'",
         "fields_kA_m: &fields [1,000]",
         "fields_kA_m: [\n  1,000,  # the highest, at [1]\n  800,\n]",
-        "fields_kA_m: [1,200, 800]",
+        "fields_kA_m: [0:50:11,1,000]",
         "fields_kA_m: [1,000.5]",
-        "fields_kA_m: [31,25]",
         "fields_kA_m: [-0,02]",
-        "fields_kA_m: [1000, 62,5]",
-        "fields_kA_m: [1000,5; 62,5]",
         "fields_kA_m: [1,000,800]",
-        "fields_kA_m: [6,25e1]",
         "fields_kA_m:\n- 62,5",
         "solver: {saturation_A_m: 8,5}",
         "solver: {saturation_A_m: 800,000, stiffness: grain}",
@@ -82,7 +76,7 @@ def test_a_comma_inside_a_number_is_never_misread(text, tmp_path):
 
 @pytest.mark.parametrize(
     "typed",
-    ["1000,50", "1000,800", "100,50,0", "200,0", "0,100", "50,25", "10,-0.02", "10,5,2", "62, 5"],
+    "2,150 1,100 25,15 10,20 0,50 0.5,1 10,0 10,0.5 62,5 1,200,800 100,0,50 10,-0.02".split(),  # noqa: SIM905
 )
 def test_an_ordinary_list_is_the_same_in_a_file_a_flag_and_python(typed, tmp_path):
     expected = [float(word) for word in typed.split(",")]
@@ -91,7 +85,7 @@ def test_an_ordinary_list_is_the_same_in_a_file_a_flag_and_python(typed, tmp_pat
     assert Example.parse({"fields_kA_m": typed}).fields_kA_m == expected
 
 
-@pytest.mark.parametrize("typed", ["1,000", "1,500", "62,5", "0,25", "1,200,800", "800,1,000"])
+@pytest.mark.parametrize("typed", ["1,000", "1,050", "0,05", "800,1,000"])
 def test_a_doubtful_list_gets_one_question_in_a_file_a_flag_and_python(typed, tmp_path):
     for read in (
         lambda: load(tmp_path, f"fields_kA_m: [{typed}]"),
@@ -102,16 +96,20 @@ def test_a_doubtful_list_gets_one_question_in_a_file_a_flag_and_python(typed, tm
             read()
 
 
-def test_whole_numbers_and_vectors_are_never_in_doubt(tmp_path):
+def test_whole_numbers_and_vectors_follow_the_same_rule(tmp_path):
     assert load(tmp_path, "seeds: [4,8]").seeds == [4, 8]
     assert Example.parse({"seeds": "32,72"}).seeds == [32, 72]
     assert load(tmp_path, "angles_deg: [0,5,120]").angles_deg == (0, 5, 120)
+    for key, typed in (("seeds", "1,000"), ("angles_deg", "0,05,120")):
+        with pytest.raises(InputError, match=f"{key}: is .* one number or two"):
+            Example.parse({key: typed})
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "is empty"),
+        ("fields_kA_m: [1000,5; 62,5]", "'5; 62' is not a list of numbers"),
         (CLEAN.replace("uniform", ""), "solver.stiffness: is empty"),
         (f"```yaml\n{CLEAN}```", "line 1: found character '`'"),
         ("Rod 7, annealed\n" + CLEAN, "line 2: .* start a title or note with #"),
