@@ -16,7 +16,6 @@ from polyhpc.report.triangle import direction_colours, draw_colour_key
 from polyhpc.structure.grain_map import PORE, GrainMap
 from polyhpc.structure.microstructure import count_voxels
 from polyhpc.structure.orientation import from_bunge
-from polyhpc.structure.read_options import SCAN_FRAMES
 
 POLES = {
     "⟨100⟩": np.eye(3),
@@ -43,7 +42,7 @@ def plot_structure(path: Path, grains: GrainMap) -> None:
         height_ratios=(1.3, 1),
     )
     every = np.vstack([colours, _UNASSIGNED])
-    if grains.scan:
+    if grains.scan and grains.grain_ids.shape[2] == 1:
         _draw_map(panels["grains"], grains, every)
     else:
         draw_grains(panels["grains"], grains.grain_ids, every, grains.spacing)
@@ -76,7 +75,7 @@ def _draw_map(axes: Axes, grains: GrainMap, colours: NDArray) -> None:
     skip = math.ceil(max(width, height) / _MOST_PIXELS)
     ids = grains.grain_ids[::skip, ::skip, 0]
     draw_face(axes, colours[ids], ids, Affine2D().scale(skip * dx, skip * dy))
-    map_x, map_y = SCAN_FRAMES[grains.scan.frame]
+    map_x, map_y, _ = grains.scan.axes
     axes.set(xlim=(0, width * dx), ylim=(0, height * dy), aspect="equal", ylabel="y (µm)")
     axes.set_xlabel(
         f"x (µm): the field and the preload lie along it →\nBy --scan-frame {grains.scan.frame}, "

@@ -29,15 +29,24 @@ class Scan:
     points: int
     columns: int
     rows: int
+    layers: int
     grid: str
     """`square` or `hexagonal`"""
     step_um: float
     indexed: int
     """How many of the points were."""
+    low_confidence: int
+    """How many others had an orientation, but too little confidence."""
     specks: int
     """How many points were given to a neighbouring grain."""
     frame: str
     """A key of `SCAN_FRAMES`."""
+    surface_deg: tuple[float, float, float]
+    """A .ctf's AcqE1 to AcqE3, which turn the map further."""
+    axes: tuple[str, str, str] = ("x", "y", "z")
+    """Where the map's own axes point, such as "−y"."""
+    askew_deg: float = 0
+    """How far the surface's axes are from those."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +73,6 @@ class GrainMap:
     substances: Mapping[str, str] = field(default_factory=dict)
     """What an EBSD map says that each phase is made of."""
     scan: Scan | None = None
-    measured_off_axes: NDArray[np.float64] | None = None
-    """[3]: for x, y and z, the mean `off_cube_axes` of a map's indexed points, as measured."""
 
     @property
     def grains(self) -> int:
@@ -112,12 +119,11 @@ class GrainMap:
             "scan": self.scan and asdict(self.scan),
         }
 
-    def saturation(self, material: Material) -> NDArray[np.float64]:
-        """[3]: the assigned voxels' mean strain along x, y and z, when saturated that way."""
-        if (off_axes := self.measured_off_axes) is None:
-            volumes = self.voxels * (self.grain_phases() != PORE)
-            of_grains = off_cube_axes(from_bunge(self.euler).as_matrix())
-            off_axes = volumes @ of_grains / max(volumes.sum(), 1)
+    def saturation(self, material: Material, kept: NDArray[np.bool_] | bool = True) -> NDArray:
+        """[3]: the mean eigenstrain of the `kept` grains along x, y and z, saturated that way."""
+        volumes = self.voxels * (kept & (self.grain_phases() != PORE))
+        of_grains = off_cube_axes(from_bunge(self.euler).as_matrix())
+        off_axes = volumes @ of_grains / max(volumes.sum(), 1)
         return material.lambda100 + (material.lambda111 - material.lambda100) * off_axes
 
     def coarsened(self, factor: int) -> "GrainMap":

@@ -12,7 +12,15 @@ from polyhpc.core.settings import Settings
 from polyhpc.errors import InputError
 
 # The keys of `ReadOptions` that can change which grains `texture_from` copies.
-SAMPLING_KEYS = ("phase", "grain_angle_deg", "degrees", "damask_material", "tesr_convention")
+SAMPLING_KEYS = (
+    "phase",
+    "grain_angle_deg",
+    "min_confidence",
+    "degrees",
+    "radians",
+    "damask_material",
+    "tesr_convention",
+)
 # Where a map's own x and y point, in the frame of its Euler angles.
 SCAN_FRAMES = {
     "edax-1": ("y", "x"),
@@ -49,12 +57,20 @@ class ReadOptions(Settings):
     grain_angle_deg: float = Field(
         5.0, gt=0, le=45, description="In an EBSD map, neighbours that differ less are one grain."
     )
+    min_confidence: float | None = Field(
+        None,
+        ge=0,
+        le=1000,
+        description="Points of a .ang map under this confidence were not indexed. By default 0.1, "
+        "where that column is EDAX's confidence index.",
+    )
     scan_frame: Literal[*SCAN_FRAMES] | None = Field(  # type: ignore[valid-type]
         None,
         description="How a map's axes lie to those of its Euler angles. By default `edax-2` for "
-        ".ang and `oxford` for .ctf.",
+        ".ang, and for .ctf `oxford` turned by its AcqE angles.",
     )
     degrees: bool = Field(False, description="The file's Euler angles are in degrees.")
+    radians: bool = Field(False, description="Those of a .ctf file or a list are in radians.")
     damask_material: Path | None = Field(
         None, description="The material YAML of a .vti file. By default, the one beside it."
     )
@@ -65,7 +81,9 @@ class ReadOptions(Settings):
     )
 
     @model_validator(mode="after")
-    def _fill_or_keep(self) -> Self:
+    def _one_of_each_pair(self) -> Self:
+        if self.degrees and self.radians:
+            raise ValueError("degrees and radians both give the angles' unit; keep one")
         if self.fill_unassigned and self.keep_unassigned:
             raise ValueError(_FILL_OR_KEEP)
         return self

@@ -1,6 +1,7 @@
 """Making a file's grains fit to solve: every voxel in a grain, and every phase with a number."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,15 @@ from numpy.typing import NDArray
 
 from polyhpc.core.phases import MAX_PHASES, NOT_STATED, UNASSIGNED, Phase
 from polyhpc.errors import InputError
-from polyhpc.structure.grain_map import PORE, GrainMap
+from polyhpc.structure.grain_map import PORE, GrainMap, Scan
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.read_options import SCAN_FRAMES, ReadOptions
+from polyhpc.structure.read_options import ReadOptions
 from polyhpc.structure.units import sides_text
 
 # The points of an EBSD map that were not indexed are filled up to this share, unasked.
 MOST_UNINDEXED = 0.25
+# A map whose surface lies this near the sample's axes is solved as if it lay along them.
+_MOST_ASKEW_DEG = 5
 # A data sheet of this many voxels takes a minute or two.
 _QUICK_VOXELS = 256**2
 
@@ -41,18 +44,41 @@ class _Gap(NamedTuple):
 
 def to_structure(grains: GrainMap, options: ReadOptions) -> Microstructure:
     """The phases that `options` keep, filled if they allow it, or an `InputError` with the fix."""
-    kept = kept_grains(grains, options.phase)
-    grain_ids, euler = grains.grain_ids, grains.euler[kept]
-    phase, facts = numbered_phases(grains, kept, merged=options.phase is not None)
-    if _gap(grains, kept).voxels and options.keep_unassigned:
-        number = np.where(kept, np.cumsum(kept) - 1, len(euler))
-        grain_ids = np.append(number, len(euler)).astype(np.int32)[grain_ids]
+    grains = as_solved(grains, options)
+    grain_ids, euler = grains.grain_ids, grains.euler
+    every = np.ones(grains.grains, bool)
+    phase, facts = numbered_phases(grains, every, merged=options.phase is not None)
+    if _gap(grains, every).voxels:
         euler, phase = np.vstack([euler, np.zeros(3)]), np.append(phase, UNASSIGNED)
-    elif _gap(grains, kept).voxels:
-        _require_fillable(grains, kept, options)
-        grain_ids = _filled(grains, kept)
     cell = grains.cell_nm, grains.spacing
     return Microstructure(grain_ids, euler, *cell, grains.path.stem, grains.texture, phase, facts)
+
+
+def as_solved(grains: GrainMap, options: ReadOptions) -> GrainMap:
+    """The grains of `to_structure`. Any voxels that are still in none will be phase 0."""
+    if grains.scan and grains.scan.askew_deg > _MOST_ASKEW_DEG:
+        raise InputError(
+            f"{grains.path}: {_surface_text(grains.scan)} put the map {grains.scan.askew_deg:g}° "
+            "askew to the sample's axes, and voxels turn only by right angles; `polyhpc generate "
+            "--texture-from` makes a bulk sample of it, or --scan-frame oxford keeps the texture "
+            "and leaves the grains' shapes unturned."
+        )
+    kept = kept_grains(grains, options.phase)
+    if not _gap(grains, kept).voxels:
+        return grains
+    if options.keep_unassigned:
+        number = np.where(np.append(kept, False), np.cumsum(np.append(kept, 0)) - 1, kept.sum())
+        grain_ids = number.astype(np.int32)[grains.grain_ids]
+    else:
+        _require_fillable(grains, kept, options)
+        grain_ids = _filled(grains, kept)
+    return replace(
+        grains,
+        grain_ids=grain_ids,
+        file_ids=grains.file_ids[kept],
+        euler=grains.euler[kept],
+        phases=grains.grain_phases()[kept],
+    )
 
 
 def reading_notes(grains: GrainMap, options: ReadOptions) -> list[str]:
@@ -69,19 +95,40 @@ def reading_notes(grains: GrainMap, options: ReadOptions) -> list[str]:
     if (options.phase or "").casefold() == "all" and PORE in grains.lattices_present():
         notes.append("--phase all takes phase 0 for solid grains, and not for pores")
     if scan := grains.scan:
-        map_x, map_y = SCAN_FRAMES[scan.frame]
-        notes.append(
-            f"--scan-frame {scan.frame} is {'used' if options.scan_frame else 'assumed'}: x is "
-            f"that of the Euler angles, and the map's own x and y lie along {map_x} and {map_y}"
-        )
+        notes += _scan_notes(scan, options)
+        dimensions = 2 if scan.layers == 1 else 3
+        if (factor := math.ceil((gap.box_voxels / _QUICK_VOXELS) ** (1 / dimensions))) > 2:
+            total, gain = factor * options.coarsen, factor**dimensions
+            notes.append(f"this is a large map; --coarsen {total} solves {gain} times as fast")
+    return [f"{grains.path}: {note}." for note in notes]
+
+
+def _scan_notes(scan: Scan, options: ReadOptions) -> list[str]:
+    map_x, map_y, map_z = scan.axes
+    turned = f", and turned by {_surface_text(scan)}" if any(scan.surface_deg) else ""
+    notes = [
+        f"--scan-frame {scan.frame} is {'used' if options.scan_frame else 'assumed'}{turned}: x is "
+        f"that of the Euler angles, and the map's own x and y lie along {map_x} and {map_y}"
+    ]
+    if scan.low_confidence:
+        notes.append(_low_confidence_text(scan))
+    if scan.layers == 1:
         notes.append(
             "solved as it is, a map stands for columnar grains that run through the sample along "
-            "z; `polyhpc generate --texture-from` makes a bulk sample of it"
+            f"{map_z[-1]}; `polyhpc generate --texture-from` makes a bulk sample of it"
         )
-        if (factor := math.ceil(math.sqrt(gap.box_voxels / _QUICK_VOXELS))) > 2:
-            total = factor * options.coarsen
-            notes.append(f"this is a large map; --coarsen {total} solves {factor**2} times as fast")
-    return [f"{grains.path}: {note}." for note in notes]
+    return notes
+
+
+def _surface_text(scan: Scan) -> str:
+    return f"the header's AcqE1 to AcqE3 ({', '.join(f'{e:g}°' for e in scan.surface_deg)})"
+
+
+def _low_confidence_text(scan: Scan) -> str:
+    return (
+        f"{scan.low_confidence:,} points of low confidence count as not indexed, and "
+        "--min-confidence sets the limit"
+    )
 
 
 def _gap(grains: GrainMap, kept: NDArray[np.bool_]) -> _Gap:
@@ -134,6 +181,8 @@ def _require_fillable(grains: GrainMap, kept: NDArray[np.bool_], options: ReadOp
     gap = _gap(grains, kept)
     outside = "" if kept.all() else f" or outside phase {options.phase}"
     cause = f"{grains.path}: {gap} are unassigned{outside}"
+    if grains.scan and grains.scan.low_confidence:
+        cause += f" ({_low_confidence_text(grains.scan)})"
     as_pores = "--material 0=pore solves them as pores"
     if not gap.may_be_filled:
         fix = "crop the file" if kept.all() else _advice_on_phases(grains)

@@ -1,11 +1,15 @@
 """Small EBSD maps, written as the vendors' programs write them."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from polyhpc.structure.formats import read_grain_map
 from polyhpc.structure.orientation import CUBIC_SYMMETRY, from_bunge, to_bunge
+from polyhpc.structure.read_options import ReadOptions
 
+FILES = Path(__file__).with_name("files")
 EULER_DEG = np.array([[10, 20, 30], [80, 50, 10], [200, 70, 45], [300, 120, 170.0]])
 # Indexed [x, y] in the map's own frame. No flip or turn leaves it the same.
 GRAINS = np.repeat(np.repeat([[0, 1], [0, 2], [3, 3]], [3, 4, 5], axis=0), [5, 3], axis=1)
@@ -65,6 +69,10 @@ class Map:
     def write(self, path, **keys):
         path.write_text(getattr(self, path.suffix[1:])(**keys))
         return path
+
+
+def grains_in(path, **options):
+    return read_grain_map(path, ReadOptions(**{"scan_frame": "aligned"} | options))
 
 
 def same_partition(first, second):

@@ -13,15 +13,10 @@ from polyhpc.core.material import load_material
 from polyhpc.errors import InputError
 from polyhpc.structure.formats import read_grain_map
 from polyhpc.structure.orientation import misorientation
-from polyhpc.structure.read_options import ReadOptions
-from tests.ebsd.maps import EULER_DEG, GRAINS, Map, same_partition
+from tests.ebsd.maps import EULER_DEG, GRAINS, Map, grains_in, same_partition
 from tests.support import outside_data
 
 either_format = pytest.mark.parametrize("name", ["map.ang", "map.ctf"])
-
-
-def grains_in(path, **options):
-    return read_grain_map(path, ReadOptions(**{"scan_frame": "aligned"} | options))
 
 
 @pytest.mark.parametrize(
@@ -31,11 +26,11 @@ def grains_in(path, **options):
             "duplex_steel_square.ang",
             (11700, 117, 100, 1.5, 1),
             [5657, 6043],
-            [957.1, 1018.8, 1010.2],
+            [955.8, 1018.2, 1010.3],
         ),
-        ("hexagonal_grid.ang", (23909, 104, 231, 0.2, 0.877), None, [642.5, 622.3, 527.6]),
-        ("decimal_points.ctf", (200, 40, 5, 0.5, 0.95), [190], [1412.7, 958.1, 1232.8]),
-        ("decimal_commas.ctf", (200, 40, 5, 0.5, 0.95), [190], [1412.7, 958.1, 1232.8]),
+        ("hexagonal_grid.ang", (23909, 104, 231, 0.2, 0.854), None, [635.6, 614.5, 516.1]),
+        ("decimal_points.ctf", (200, 40, 5, 0.5, 0.95), [190], [1412.9, 958.1, 1232.8]),
+        ("decimal_commas.ctf", (200, 40, 5, 0.5, 0.95), [190], [1412.9, 958.1, 1232.8]),
     ],
 )
 def test_public_maps_have_their_known_facts(name, counts, phases, saturation_ppm):
@@ -248,8 +243,7 @@ def test_the_other_format_or_unit_of_angle_is_named(tmp_path):
     (tmp_path / "a.ang").write_text(scan.ctf())
     (tmp_path / "b.ctf").write_text(scan.ang())
     Map(np.degrees(scan.euler), scan.phase).write(tmp_path / "c.ang")
-    Map(np.radians(scan.euler), scan.phase).write(tmp_path / "d.ctf")
-    causes = "end its name in .ctf", "names the columns", "give --degrees", "all within 2π"
+    causes = "end its name in .ctf", "names the columns", "give --degrees"
     for path, cause in zip(sorted(tmp_path.iterdir()), causes, strict=True):
         with pytest.raises(InputError, match=cause):
             polyhpc.load(path)

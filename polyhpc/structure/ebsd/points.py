@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from polyhpc.core.phases import CUBIC, NOT_STATED
+from polyhpc.errors import InputError
 
 # Each Laue class, with its lattice and SciPy's name for its rotations.
 LAUE_CLASSES = {
@@ -25,6 +26,24 @@ LAUE_CLASSES = {
     "m-3": (CUBIC, "T"),
     "m-3m": (CUBIC, "O"),
 }
+
+# EDAX's codes, the point groups that other programs write in their place, and those groups' ids.
+_CODES = {
+    "-1": "1 100 101",
+    "2/m": "2 20 m 211 m11 1m1 11m 2/m11 12/m1 112/m 102 103 104 132 133 134 135 136 137",
+    "mmm": "22 222 mm2 2mm m2m 105 106 107",
+    "4/m": "4 -4 108 109 110",
+    "4/mmm": "42 422 4mm -42m -4m2 111 112 113 114",
+    "-3": "3 115 116",
+    "-3m": "32 321 312 3m 3m1 31m -3m1 -31m 117 118 119",
+    "6/m": "6 -6 120 121 122",
+    "6/mmm": "62 622 6mm -6m2 -62m 123 124 125 126",
+    "m-3": "23 m3 127 128",
+    "m-3m": "43 432 -43m m3m 129 130 131",
+}
+LAUE_CLASS_OF = {code: laue for laue, codes in _CODES.items() for code in (laue, *codes.split())}
+# EMSphInx's, for a point that it could not index or that was masked.
+NO_PHASE = 255
 
 
 class Crystal(NamedTuple):
@@ -47,6 +66,14 @@ class Crystal(NamedTuple):
         return turn * group * turn.inv()
 
 
+class Promise(NamedTuple):
+    """What a header says of the map's size."""
+
+    points: int
+    columns: int
+    rows: int
+
+
 @dataclass(frozen=True)
 class Points:
     """The points of the map at `path`, in the order of its lines."""
@@ -55,13 +82,26 @@ class Points:
     lines: NDArray[np.int32]
     """[points]: where each stands in the file."""
     position_um: NDArray[np.float64]
-    """[points, 2]: along the map's own x and y."""
+    """[points, 2 or 3]: along the map's own x, y and z."""
     euler: NDArray[np.float64]
     """[points, 3]: Bunge angles in radians. They mean nothing where `phase` is 0."""
     phase: NDArray[np.int32]
     """[points]: a key of `crystals`, or 0 for a point that was not indexed."""
     crystals: Mapping[int, Crystal]
-    promised: int | None
-    """How many points the header states."""
+    promised: Promise | None
     usual_frame: str
     """The vendor's usual `scan_frame`."""
+    surface_deg: tuple[float, float, float] = (0, 0, 0)
+    """The Bunge angles of the scanned surface's axes, in the frame of `euler`."""
+    confidence: NDArray[np.float64] | None = None
+    """[points]: the column where EDAX writes its confidence index."""
+    may_be_edax: bool = False
+    """False if the header names another program, whose column may hold something else."""
+
+
+class NoGridError(InputError):
+    """Its `points` are no map, though they still give a texture."""
+
+    def __init__(self, message: str, points: Points | None = None) -> None:
+        super().__init__(message)
+        self.points = points

@@ -1,80 +1,88 @@
-"""Joining a map's points into grains, and turning the map into the frame of its Euler angles."""
+"""Joining a map's points into grains."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import distance_transform_edt
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 from polyhpc.core.limits import check_grains
 from polyhpc.errors import InputError
-from polyhpc.structure.ebsd.grid import ScanGrid, place
+from polyhpc.structure.ebsd.frame import in_euler_frame
+from polyhpc.structure.ebsd.grid import Pairs, ScanGrid, place
+from polyhpc.structure.ebsd.noise import FEWEST_POINTS, NO_GRAIN, low_confidence, without_specks
 from polyhpc.structure.ebsd.points import Points
 from polyhpc.structure.grain_map import GrainMap, Scan
-from polyhpc.structure.orientation import (
-    angle_between,
-    from_bunge,
-    means_and_offsets,
-    off_cube_axes,
-    to_bunge,
-)
-from polyhpc.structure.read_options import SCAN_FRAMES, ReadOptions
+from polyhpc.structure.orientation import angle_between, from_bunge, means_and_offsets, to_bunge
+from polyhpc.structure.read_options import ReadOptions
 
-# A grain of fewer points is a speck, and is most likely a point that was indexed wrongly.
-FEWEST_POINTS = 4
-# If specks hold more of the map than this, the step is as large as the grains, and they are real.
-MOST_SPECKS = 0.25
-_NO_GRAIN = -1
 _PAIRS_AT_ONCE = 2**18
 
 
 def grains_of(points: Points, options: ReadOptions) -> GrainMap:
-    """The map's grains, one voxel thick, with a voxel for each point."""
+    """The map's grains, with a voxel for each point. A flat map is one voxel thick."""
     _require_known_phases(points)
-    grid, indexed = place(points), points.phase > 0
-    rotations = from_bunge(np.where(indexed[:, None], points.euler, 0))
+    grid = place(points)
+    rotations = from_bunge(np.where(points.phase[:, None] > 0, points.euler, 0))
     largest_angle = np.radians(options.grain_angle_deg)
-    region, euler = _regions(points, rotations, grid, largest_angle)
+    links = _links(points, rotations, grid.neighbours(), largest_angle)
+    doubtful = low_confidence(points, links, options.min_confidence)
+    points = replace(points, phase=np.where(doubtful, 0, points.phase))
+    if not (indexed := points.phase > 0).any():
+        raise InputError(
+            f"{points.path}: no point has a confidence of {options.min_confidence:g}; lower "
+            "--min-confidence, or leave it out."
+        )
+    links = links[:, indexed[links].all(axis=0)]
+    region, euler = _regions(points, rotations, grid, links, largest_angle)
     # The last entry stands for the places that have no point.
-    ids = np.append(np.where(indexed, region, _NO_GRAIN), _NO_GRAIN)[grid.point]
-    folded = _without_specks(ids, np.append(points.phase, 0)[grid.point], grid.step_um)
+    ids = np.append(np.where(indexed, region, NO_GRAIN), NO_GRAIN)[grid.point]
+    folded = without_specks(ids, euler, points, grid)
 
-    kept = np.unique(folded[folded != _NO_GRAIN])
+    kept = np.unique(folded[folded != NO_GRAIN])
     check_grains(len(kept), points.path)
     number = np.full(region.max() + 2, len(kept), np.int32)
     number[kept] = np.arange(len(kept))
     phase = np.zeros(region.max() + 1, np.int32)
     phase[region] = points.phase
-
-    frame = options.scan_frame or points.usual_frame
     scan = Scan(
-        points=len(points.lines),
-        columns=grid.point.shape[0],
-        rows=grid.point.shape[1],
+        len(points.lines),
+        *grid.point.shape,
         grid="square" if grid.shifted_rows is None else "hexagonal",
         step_um=grid.step_um[0],
         indexed=int(indexed.sum()),
+        low_confidence=int(doubtful.sum()),
         specks=int(np.count_nonzero(folded != ids)),
-        frame=frame,
+        frame=options.scan_frame or points.usual_frame,
+        surface_deg=(0, 0, 0) if options.scan_frame else points.surface_deg,
     )
-    dx, dy = grid.step_um
-    as_scanned = GrainMap(
+    as_scanned = _named(points, number[folded], euler[kept], phase[kept])
+    return in_euler_frame(replace(as_scanned, spacing=grid.step_um, unit="µm", scan=scan))
+
+
+def spots_of(points: Points) -> GrainMap:
+    """A grain of one voxel for each indexed point, wherever it lies."""
+    indexed = points.phase > 0
+    _require_known_phases(points)
+    ids = np.where(indexed, np.cumsum(indexed) - 1, indexed.sum()).astype(np.int32)
+    return _named(points, ids[:, None, None], points.euler[indexed], points.phase[indexed])
+
+
+def _named(
+    points: Points, ids: NDArray[np.int32], euler: NDArray[np.float64], phase: NDArray[np.int32]
+) -> GrainMap:
+    return GrainMap(
         points.path,
-        number[folded][..., None],
-        np.arange(1, len(kept) + 1),
-        euler[kept],
-        (dx, dy, dx),
-        unit="µm",
-        phases=phase[kept].astype(str),
+        ids,
+        np.arange(1, len(euler) + 1),
+        euler,
+        phases=phase.astype(str),
         lattices={str(n): crystal.lattice for n, crystal in points.crystals.items()},
         substances={str(n): crystal.name for n, crystal in points.crystals.items()},
-        scan=scan,
-        measured_off_axes=off_cube_axes(rotations[indexed].as_matrix()).mean(axis=0),
     )
-    return _in_euler_frame(as_scanned, *SCAN_FRAMES[frame])
 
 
 def _require_known_phases(points: Points) -> None:
@@ -89,11 +97,24 @@ def _require_known_phases(points: Points) -> None:
 
 
 def _regions(
-    points: Points, rotations: Rotation, grid: ScanGrid, largest_angle: float
+    points: Points,
+    rotations: Rotation,
+    grid: ScanGrid,
+    links: NDArray[np.int32],
+    largest_angle: float,
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Each point's region, and each region's orientation as Bunge angles [regions, 3]."""
-    links = _links(points, rotations, grid, largest_angle)
     joined = _connected(links, grid, len(points.phase))
+    # A slanted twin one point wide is a row of specks that touch at their corners.
+    is_speck = np.append(np.bincount(joined)[joined] < FEWEST_POINTS, False)
+    corners = (
+        (first[near], second[near])
+        for first, second in grid.diagonal_neighbours()
+        if (near := is_speck[first] | is_speck[second]).any()
+    )
+    if (slanted := _links(points, rotations, corners, largest_angle)).size:
+        links = np.hstack([links, slanted])
+        joined = _connected(links, grid, len(joined))
     split, euler = _split_where_bent(points, rotations, joined, largest_angle)
     if split.max() == joined.max():
         return joined, euler
@@ -103,13 +124,13 @@ def _regions(
 
 
 def _links(
-    points: Points, rotations: Rotation, grid: ScanGrid, largest_angle: float
+    points: Points, rotations: Rotation, neighbours: Iterable[Pairs], largest_angle: float
 ) -> NDArray[np.int32]:
-    """[2, pairs]: the neighbours of one phase that differ by under `largest_angle`."""
+    """[2, pairs]: the `neighbours` of one phase that differ by under `largest_angle`."""
     phase, quaternions = np.append(points.phase, 0), rotations.as_quat().astype(np.float32)
     joined = [np.zeros((2, 0), np.int32)]
-    for number, crystal in points.crystals.items():
-        for sides in grid.neighbours():
+    for sides in neighbours:
+        for number, crystal in points.crystals.items():
             pairs = np.compress((phase[sides[0]] == number) & (phase[sides[1]] == number), sides, 1)
             for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
                 first, second = part = pairs[:, start : start + _PAIRS_AT_ONCE]
@@ -167,33 +188,3 @@ def _beyond_the_middle(
     np.add.at(scatter, group, turns[:, :, None] * turns[:, None, :])
     widest = np.linalg.eigh(scatter).eigenvectors[..., -1]
     return np.einsum("ij,ij->i", turns, widest[group]) > 0
-
-
-def _without_specks(
-    ids: NDArray[np.int32], phase: NDArray[np.int32], step_um: tuple[float, float]
-) -> NDArray[np.int32]:
-    """Give each speck to the nearest grain of its own phase.
-
-    One that lies deep in another phase stays, as a particle. So no phase gains or loses a point.
-    """
-    indexed = ids != _NO_GRAIN
-    is_speck = indexed & (np.bincount(ids[indexed])[ids] < FEWEST_POINTS)
-    if not 0 < is_speck.sum() <= MOST_SPECKS * indexed.sum():
-        return ids
-    in_grain, folded = indexed & ~is_speck, ids.copy()
-    to_any_um = distance_transform_edt(~in_grain, step_um)
-    for number in np.intersect1d(phase[is_speck], phase[in_grain]):
-        own = phase == number
-        to_own_um, nearest = distance_transform_edt(~(own & in_grain), step_um, return_indices=True)
-        moved = own & is_speck & (to_own_um <= to_any_um + max(step_um))
-        folded[moved] = ids[tuple(nearest[:, moved])]
-    return folded
-
-
-def _in_euler_frame(grains: GrainMap, map_x: str, map_y: str) -> GrainMap:
-    """`map_x` and `map_y`, such as "−y", are where the map's axes point in the Euler frame."""
-    ids = grains.grain_ids[:: -1 if "−" in map_x else 1, :: -1 if "−" in map_y else 1]
-    dx, dy, dz = grains.spacing
-    if "y" in map_x:
-        ids, dx, dy = ids.swapaxes(0, 1), dy, dx
-    return replace(grains, grain_ids=np.ascontiguousarray(ids), spacing=(dx, dy, dz))

@@ -1,6 +1,7 @@
 """The text of a map: a header, and then a line of numbers for each point."""
 
 import itertools
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,13 +12,13 @@ from numpy.typing import NDArray
 
 from polyhpc.core.limits import check_scan_points
 from polyhpc.errors import InputError
+from polyhpc.structure.read_options import ReadOptions
 
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
-_FEWEST_COLUMNS = 5
 _MOST_HEADER_LINES = 20_000
 _LONGEST_LINE = 10_000
 _CHUNK_CHARACTERS = 2**23
-_ROW = re.compile(rf"\s*(?:(?:{NUMBER}|nan)(?:\s+|$)){{{_FEWEST_COLUMNS}}}", re.IGNORECASE)
+_ROW = re.compile(rf"\s*(?:(?:{NUMBER}|nan)(?:\s+|$))+", re.IGNORECASE)
 _HAS_A_ROW = re.compile(r"[\s,;\"\x1a]*[^#\s,;\"\x1a]")
 
 
@@ -29,10 +30,11 @@ class Line(NamedTuple):
         return f"line {self.number:,} ({self.text.strip()[:40]!r})"
 
 
-def read_header(stream: TextIO, last: str = "") -> tuple[list[Line], Line | None]:
-    """The lines before the first row of numbers, without blank ones or quotes, and that row.
+def read_header(stream: TextIO, last: str = "", columns: int = 5) -> tuple[list[Line], Line | None]:
+    """The lines before the first row, without blank ones or quotes, and that row.
 
-    The header does not end before a line that has the pattern `last`, if that is given.
+    A row starts with at least `columns` numbers. The header does not end before a line that has
+    the pattern `last`, if that is given.
     """
     header: list[Line] = []
     for number in range(1, _MOST_HEADER_LINES):
@@ -40,7 +42,8 @@ def read_header(stream: TextIO, last: str = "") -> tuple[list[Line], Line | None
         if not text:
             break
         last = "" if re.search(last, text, re.IGNORECASE) else last
-        if not last and _ROW.match(_plain_for(text)(text)):
+        numbers = _ROW.match(_plain_for(text)(text))
+        if not last and numbers and len(numbers[0].split()) >= columns:
             return header, Line(number, text)
         if text := text.replace('"', "").strip(" \t\n,;"):
             header.append(Line(number, text))
@@ -87,6 +90,29 @@ def read_rows(
     return np.concatenate(parts), np.concatenate(numbers)
 
 
+def written_in_radians(angles: NDArray[np.float64], options: ReadOptions, path: Path) -> bool:
+    """Whether Euler `angles` [rows, 3], in a format that should have degrees, are radians."""
+    if options.degrees or options.radians:
+        if options.radians and np.abs(angles).max(initial=0) > 2 * np.pi + 0.02:
+            raise InputError(f"{path}: has Euler angles past 2π; leave out --radians.")
+        return options.radians
+    largest = np.abs(angles).max(axis=0, initial=0)
+    if largest.max() > 2 * np.pi + 0.02 or not (angles % 0.5).any():
+        return False
+    # Several orientations that spread over just the ranges of radians leave no doubt.
+    spread = largest.max() > np.pi and largest.min() > np.pi / 4 and largest[1] < np.pi + 0.01
+    if not spread or len(np.unique(angles[:, 0])) < 4:
+        raise InputError(
+            f"{path}: its Euler angles are all within 2π, so they may be radians; give --radians "
+            "or --degrees."
+        )
+    logging.getLogger("polyhpc").warning(
+        f"{path}: its Euler angles are all within 2π, and are read as radians unless --degrees "
+        "is given."
+    )
+    return True
+
+
 def _chunks(stream: TextIO, first: Line) -> Iterator[tuple[int, list[str]]]:
     start, rest = first.number, iter(lambda: stream.readlines(_CHUNK_CHARACTERS), [])
     for lines in itertools.chain([[first.text]], rest):
@@ -107,7 +133,7 @@ def _table(texts: list[str], width: int, used: Sequence[int]) -> NDArray[np.floa
 def _plain_for(row: str) -> Callable[[str], str]:
     """What turns rows like this one into numbers with decimal points, parted by spaces."""
     fields = re.split(r"[\s;]+", row.replace('"', "").strip())
-    parted_by_commas = len(fields) < _FEWEST_COLUMNS or any(one.endswith(",") for one in fields)
+    parted_by_commas = len(fields) < 3 or any(one.endswith(",") for one in fields)
 
     def plain(text: str) -> str:
         if parted_by_commas:

@@ -23,6 +23,14 @@ _READERS = {
     ".ctf": "ctf",
 }
 SUFFIXES = tuple(_READERS)
+_OXFORD = "export the map as .ctf (Channel Text File) from AZtec, AZtecCrystal or Channel 5"
+_EDAX = "export the scan data as .ang from OIM Analysis"
+# Vendors' own files, and how to get one that can be read.
+EXPORT_ADVICE = {
+    **dict.fromkeys((".crc", ".cpr", ".h5oina", ".oip", ".oipx"), _OXFORD),
+    **dict.fromkeys((".osc", ".oh5", ".edaxh5", ".oim"), _EDAX),
+    ".bcf": "export the map as .ctf from Esprit",
+}
 
 
 def read_structure(path: str | Path, options: ReadOptions | None = None) -> Microstructure:
@@ -65,8 +73,16 @@ def read_grain_map(path: str | Path, options: ReadOptions | None = None) -> Grai
     if not path.is_file():
         cause = "is a folder, not a structure file" if path.is_dir() else "no such file"
         raise InputError(f"{path}: {cause}; check the path.")
+    if advice := EXPORT_ADVICE.get(path.suffix.casefold()):
+        raise InputError(
+            f"{path}: is a vendor's own format, which is not read; {advice}, or with MTEX's "
+            "`export(ebsd, 'map.ctf')`."
+        )
     if (reader := _READERS.get(path.suffix.casefold())) is None:
-        raise InputError(f"{path}: not a known kind of file; give one of {', '.join(SUFFIXES)}.")
+        raise InputError(
+            f"{path}: not a known kind of file; give one of {', '.join(SUFFIXES)}. A list of Euler "
+            "angles goes to `polyhpc generate --texture-from`."
+        )
     require_content(path)
     try:
         grains = importlib.import_module(f"{__name__}.{reader}").read(path, options)

@@ -1,7 +1,7 @@
 """EDAX's .ang maps. A row has three Euler angles, x, y, image quality, confidence and phase."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,67 +11,108 @@ from polyhpc.core.limits import check_scan_points
 from polyhpc.core.phases import says_nothing
 from polyhpc.core.text import open_text
 from polyhpc.errors import InputError
-from polyhpc.structure.ebsd.points import LAUE_CLASSES, Crystal, Points
+from polyhpc.structure.ebsd.points import LAUE_CLASS_OF, NO_PHASE, Crystal, Points, Promise
 from polyhpc.structure.ebsd.segmentation import grains_of
-from polyhpc.structure.ebsd.text import Line, header_number, read_header, read_rows
+from polyhpc.structure.ebsd.text import NUMBER, Line, header_number, read_header, read_rows
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.read_options import ReadOptions
 
-# EDAX's codes, and the point groups that other programs write in their place.
-_LAUE_CLASSES = {
-    code: laue_class
-    for laue_class, codes in zip(
-        LAUE_CLASSES,
-        (
-            "1",
-            "2 20 m",
-            "22 222 mm2",
-            "4 -4",
-            "42 422 4mm -42m -4m2",
-            "3",
-            "32 321 312 3m 3m1 31m -3m1 -31m",
-            "6 -6",
-            "62 622 6mm -6m2 -62m",
-            "23 m3",
-            "43 432 -43m m3m",
-        ),
-        strict=True,
-    )
-    for code in (laue_class, *codes.split())
-}
-_KEY = re.compile(r"#[\s,;]*(phase|materialname|formula|symmetry)\b[:\s,;]*(.*)", re.IGNORECASE)
+_KEY = re.compile(
+    r"#[\s,;]*(phase|materialname|formula|symmetry|latticeconstants)\b[:\s,;]*(.*)", re.IGNORECASE
+)
+# These write a reliability, a dot product or any other score in the column of confidence.
+_OTHER_PROGRAMS = re.compile(r"\b(acom|astar|emsoft|emsphinx|orix|kikuchipy)", re.IGNORECASE)
+# Counted from 0. EDAX's own is the first; other programs put the fit and more before the phase.
+_PHASE_COLUMNS = (7, 8, 10)
 _MOST_TITLE_LINES = 10
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
     """Read a map, and segment it into grains."""
-    with open_text(path, "export the map as .ang") as stream:
-        header, first = read_header(stream)
-        _require_ang(header, first, path)
-        assert first
-        check_scan_points((promised := _promised(header)) or 0, path)
-        rows, lines = read_rows(stream, first, (0, 1, 2, 3, 4, 6, 7), path)
+    header, rows, lines = _table(path, range(_PHASE_COLUMNS[0] + 1))
     euler = np.radians(rows[:, :3]) if options.degrees else rows[:, :3]
-    # A point that was not indexed has angles of 4π, or a confidence of −1.
-    indexed = np.isfinite(euler).all(axis=1) & ~np.isclose(euler, 4 * np.pi, atol=2e-2).any(axis=1)
-    indexed &= ~(rows[:, 5:6] < 0).any(axis=1)
+    indexed = _has_orientation(euler, rows[:, 5:7])
     if (too_large := indexed & (np.abs(euler) > 4 * np.pi).any(axis=1)).any():
         raise InputError(
             f"{path}: line {lines[too_large.argmax()]:,} has an Euler angle past 4π, and .ang "
             "files have radians; if these are degrees, give --degrees."
         )
-    written = np.nan_to_num(rows[:, 6]) if rows.shape[1] > 6 else np.zeros(len(rows))
-    phase, crystals = _numbered(written.astype(np.int32), indexed, _crystals(header))
+    confidence = np.nan_to_num(rows[:, 6]) if rows.shape[1] > 6 else None
+    crystals = _crystals(header, path)
+    written = _written_phases(path, rows, indexed, crystals)
+    phase, crystals = _numbered(written, indexed & (written != NO_PHASE), rows, crystals)
     if indexed.any() and not phase.any():
         raise InputError(
             f"{path}: its header lists {len(crystals)} phase(s), and no point has one of their "
             "numbers; export the map with its phases, or keep one phase in the header."
         )
+    text = "\n".join(line.text for line in header)
     # ASTAR, which maps in a transmission microscope, writes nanometres.
-    in_nm = any("acom res" in line.text.casefold() for line in header)
-    position_um = rows[:, 3:5] / (1e3 if in_nm else 1)
-    points = Points(path, lines, position_um, euler, phase, crystals, promised, "edax-2")
+    position_um = rows[:, 3:5] / (1e3 if "acom res" in text.casefold() else 1)
+    points = Points(
+        *(path, lines, position_um, euler, phase, crystals, _promised(header), "edax-2"),
+        confidence=confidence,
+        may_be_edax=not _OTHER_PROGRAMS.search(text),
+    )
     return grains_of(points, options)
+
+
+def _table(
+    path: Path, columns: Sequence[int]
+) -> tuple[list[Line], NDArray[np.float64], NDArray[np.int32]]:
+    """The header, those of `columns` that the rows have, and each row's line."""
+    with open_text(path, "export the map as .ang") as stream:
+        header, first = read_header(stream)
+        _require_ang(header, first, path)
+        assert first
+        if promised := _promised(header):
+            check_scan_points(promised.points, path)
+        return header, *read_rows(stream, first, columns, path)
+
+
+def _has_orientation(euler: NDArray[np.float64], scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """False for angles of 4π or a confidence of −1, as EDAX writes, and for MTEX's rows of zeros.
+
+    `scores` [points, up to 2] are the image quality and the confidence. They mark no point if they
+    mark all, since some programs fill them with a constant.
+    """
+    indexed = np.isfinite(euler).all(axis=1) & ~np.isclose(euler, 4 * np.pi, atol=2e-2).any(axis=1)
+    failed, unscored = (scores[:, 1:] == -1).any(axis=1), ~scores.any(axis=1)
+    if not failed.all():
+        indexed &= ~failed
+    if not unscored[indexed].all():
+        indexed &= ~unscored | euler.any(axis=1)
+    return indexed
+
+
+def _written_phases(
+    path: Path, rows: NDArray[np.float64], indexed: NDArray[np.bool_], listed: Collection[int]
+) -> NDArray[np.int32]:
+    """The first column of whole numbers, unless a later one tells the `listed` phases apart."""
+    if rows.shape[1] <= _PHASE_COLUMNS[0]:
+        return np.zeros(len(rows), np.int32)
+    whole = []
+    for column in _PHASE_COLUMNS:
+        try:
+            found = (
+                rows[:, column:] if column < rows.shape[1] else _table(path, [0, column])[1][:, 1:]
+            )
+        except InputError:  # Some programs fill the later columns with rubbish.
+            break
+        if not found.size:
+            break
+        written = np.where(indexed, np.nan_to_num(found[:, 0], nan=-1), -1)
+        if (written % 1 == 0).all() and np.abs(written).max() <= NO_PHASE:
+            present = {*np.unique(written)} - {-1, NO_PHASE}
+            if present <= {0, *listed} and len(present) >= min(len(listed), 2):
+                return written.astype(np.int32)
+            whole.append(written.astype(np.int32))
+    if not whole:
+        raise InputError(
+            f"{path}: neither its 8th column nor a later one holds whole numbers of phases; export "
+            "the map with the phase in the 8th."
+        )
+    return whole[0]
 
 
 def _require_ang(header: Sequence[Line], first: Line | None, path: Path) -> None:
@@ -88,7 +129,7 @@ def _require_ang(header: Sequence[Line], first: Line | None, path: Path) -> None
         raise InputError(f"{path}: ends at line {last:,} with no points; copy it again.")
 
 
-def _crystals(header: Sequence[Line]) -> dict[int, Crystal]:
+def _crystals(header: Sequence[Line], path: Path) -> dict[int, Crystal]:
     """A phase's lines begin with its number, or in older files with its name."""
     blocks: list[dict[str, str]] = []
     for match in filter(None, (_KEY.match(line.text) for line in header)):
@@ -99,11 +140,24 @@ def _crystals(header: Sequence[Line]) -> dict[int, Crystal]:
             blocks.append({})
         blocks[-1][key] = value
     return {
-        int(block.get("phase", place)): Crystal(
-            _name(block), _LAUE_CLASSES.get(block.get("symmetry", "").casefold())
-        )
+        int(block.get("phase", place)): Crystal(_name(block), _laue_class(block, path))
         for place, block in enumerate(blocks, 1)
     }
+
+
+def _laue_class(block: dict[str, str], path: Path) -> str | None:
+    """None, which is solved as cubic, only if nothing in the block speaks against that."""
+    code = block.get("symmetry", "").casefold()
+    if code in LAUE_CLASS_OF:
+        return LAUE_CLASS_OF[code]
+    cell = re.findall(NUMBER, block.get("latticeconstants", ""))
+    if (len({*cell[:3]}) > 1 or len({*cell[3:]}) > 1) if cell else code not in ("", "0"):
+        raise InputError(
+            f"{path}: its phase '{_name(block)}' may not be cubic, and its Symmetry ('{code}') is "
+            "no known point group; write 43 for a cubic crystal, 62 for a hexagonal one, or the "
+            "group's symbol."
+        )
+    return None
 
 
 def _name(block: dict[str, str]) -> str:
@@ -112,23 +166,33 @@ def _name(block: dict[str, str]) -> str:
 
 
 def _numbered(
-    written: NDArray[np.int32], indexed: NDArray[np.bool_], crystals: dict[int, Crystal]
+    written: NDArray[np.int32],
+    indexed: NDArray[np.bool_],
+    rows: NDArray[np.float64],
+    crystals: dict[int, Crystal],
 ) -> tuple[NDArray[np.int32], dict[int, Crystal]]:
     """Phases from 1, with 0 for points that were not indexed.
 
-    In the file, 0 is the phase of a map that has only one, or else marks such a point.
+    In the file, 0 is the phase of a map that has only one, or the first of several, or else marks
+    such a point.
     """
-    present = np.unique(written[indexed & (written >= 0)]).tolist()
+    indexed = indexed & (written >= 0)
+    present = np.unique(written[indexed]).tolist()
     if present == [0] and len(crystals) <= 1:
-        return np.int32(1) * (indexed & (written == 0)), {
-            1: next(iter(crystals.values()), Crystal())
-        }
+        return indexed.astype(np.int32), {1: next(iter(crystals.values()), Crystal())}
     if 0 in crystals:
         written, crystals = written + 1, {number + 1: one for number, one in crystals.items()}
-    phase = np.where(indexed, np.maximum(written, 0), 0)
-    return phase, crystals or {number: Crystal() for number in present if number}
+    elif len(present) > 1 and present[0] == 0 and {n + 1 for n in present} <= crystals.keys():
+        # EMSphInx counts its rows' phases from 0 and its header's from 1. Its points of phase 0
+        # are then as good as the rest.
+        zero, rest = rows[indexed & (written == 0)], rows[indexed & (written > 0)]
+        if zero[:, :3].any() and np.median(zero[:, 6]) >= np.median(rest[:, 6]) / 4:
+            written = written + 1
+    return np.where(indexed, written, 0), crystals or {n: Crystal() for n in present if n}
 
 
-def _promised(header: Sequence[Line]) -> int | None:
-    odd, even, rows = (header_number(header, key) for key in ("ncols_odd", "ncols_even", "nrows"))
-    return int(odd * ((rows + 1) // 2) + (even or odd) * (rows // 2)) if odd and rows else None
+def _promised(header: Sequence[Line]) -> Promise | None:
+    keys = "ncols_odd", "ncols_even", "nrows"
+    odd, even, rows = (int(header_number(header, key) or 0) for key in keys)
+    points = odd * ((rows + 1) // 2) + (even or odd) * (rows // 2)
+    return Promise(points, max(odd, even), rows) if odd and rows else None

@@ -5,12 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polyhpc.core.limits import check_scan_points
 from polyhpc.core.text import open_text
 from polyhpc.errors import InputError
-from polyhpc.structure.ebsd.points import LAUE_CLASSES, Crystal, Points
+from polyhpc.structure.ebsd.grid import SPOTS_ADVICE
+from polyhpc.structure.ebsd.points import (
+    LAUE_CLASSES,
+    NO_PHASE,
+    Crystal,
+    NoGridError,
+    Points,
+    Promise,
+)
 from polyhpc.structure.ebsd.segmentation import grains_of
 from polyhpc.structure.ebsd.text import (
     NUMBER,
@@ -19,11 +26,12 @@ from polyhpc.structure.ebsd.text import (
     read_header,
     read_rows,
     row_width,
+    written_in_radians,
 )
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.read_options import ReadOptions
 
-_COLUMNS = ("Euler1", "Euler2", "Euler3", "X", "Y", "Phase")
+_COLUMNS = ("Euler1", "Euler2", "Euler3", "Phase", "X", "Y")
 # Three lengths and three angles, the name, and the number of the Laue class.
 _TRIPLE = rf"{NUMBER}(?:[;\s]+{NUMBER}){{2}};?"
 _PHASE = re.compile(rf"{_TRIPLE}([\s,;]) *{_TRIPLE}\1 *(.*?) *\1(\d+)(?:\1|$)", re.IGNORECASE)
@@ -32,6 +40,7 @@ _SPACED_PHASE = re.compile(
     rf"{_TRIPLE}( ) *{_TRIPLE} +(.*?) +(1[01]|[1-9]) +\d{{1,3}}(?!\S| +\d{{1,3}}(?!\S))"
 )
 _EMPTY_CELL = re.compile(r'([\t;,])[ "]*\1[\s;,"]*[-+.\d]')
+_SPOTS = re.compile(r"jobmode[\s,;]+(interactive|operator)", re.IGNORECASE)
 
 
 def read(path: Path, options: ReadOptions) -> GrainMap:
@@ -43,26 +52,37 @@ def read(path: Path, options: ReadOptions) -> GrainMap:
             raise InputError(
                 f"{path}: ends at line {header[-1].number:,} with no points; copy it again."
             )
-        columns = [names.index(name.casefold()) for name in _COLUMNS]
+        columns = [
+            names.index(name) for name in map(str.casefold, [*_COLUMNS, "Z"]) if name in names
+        ]
         if row_width(first) < len(names) and _has_gap_before(first, max(columns)):
             raise InputError(
                 f"{path}: {first} has an empty cell, so its numbers do not line up with the "
                 "columns; fill that column with zeros, or delete it with its heading."
             )
-        across, down = (header_number(header, key) for key in ("xcells", "ycells"))
-        promised = int(across * down) if across and down else None
-        check_scan_points(promised or 0, path)
+        if promised := _promised(header):
+            check_scan_points(promised.points, path)
         rows, lines = read_rows(stream, first, columns, path)
-    if rows.shape[1] < len(_COLUMNS):
+    if rows.shape[1] < len(columns):
         raise InputError(f"{path}: {first} has too few numbers for its columns; copy it again.")
-    angles = rows[:, :3]
-    phase = np.where(np.isfinite(rows[:, [0, 1, 2, 5]]).all(axis=1), rows[:, 5], 0).astype(np.int32)
-    if not options.degrees:
-        _require_degrees(angles[phase > 0], path)
+    angles, indexed = rows[:, :3], np.isfinite(rows[:, :4]).all(axis=1) & (rows[:, 3] != NO_PHASE)
+    phase = np.where(indexed, rows[:, 3], 0).astype(np.int32)
+    euler = angles if written_in_radians(angles[phase > 0], options, path) else np.radians(angles)
     crystals = _crystals(header, path) or {int(n): Crystal() for n in np.unique(phase) if n > 0}
-    euler = np.radians(angles)
-    points = Points(path, lines, rows[:, 3:5], euler, phase, crystals, promised, "oxford")
+    e1, e2, e3 = (header_number(header, f"acqe{n}") or 0 for n in (1, 2, 3))
+    points = Points(
+        path, lines, rows[:, 4:], euler, phase, crystals, promised, "oxford", (e1, e2, e3)
+    )
+    if mode := next((line for line in header if _SPOTS.match(line.text)), None):
+        raise NoGridError(
+            f"{path}: {mode} marks a list of spots, not a map. {SPOTS_ADVICE}", points
+        )
     return grains_of(points, options)
+
+
+def _promised(header: Sequence[Line]) -> Promise | None:
+    columns, rows, layers = (int(header_number(header, f"{axis}cells") or 0) for axis in "xyz")
+    return Promise(columns * rows * (layers or 1), columns, rows) if columns and rows else None
 
 
 def _column_names(header: Sequence[Line], path: Path) -> list[str]:
@@ -96,12 +116,3 @@ def _crystals(header: Sequence[Line], path: Path) -> dict[int, Crystal]:
         laue_class = dict(enumerate(LAUE_CLASSES, 1)).get(int(match[3]))
         crystals[number] = Crystal(match[2], laue_class, a_along_x=False)
     return crystals
-
-
-def _require_degrees(angles: NDArray[np.float64], path: Path) -> None:
-    """Some programs write radians, which fill the range up to 2π and are not round."""
-    if np.pi / 2 < np.abs(angles).max(initial=0) < 2 * np.pi + 0.02 and (angles % 0.5).any():
-        raise InputError(
-            f"{path}: its Euler angles are all within 2π, and .ctf files have degrees; convert "
-            "radians to degrees, or confirm with --degrees."
-        )
