@@ -16,11 +16,13 @@ from polyhpc.structure.orientation import to_bunge
 from polyhpc.structure.read_options import SAMPLING_KEYS, ReadOptions
 from polyhpc.structure.sampling import Sample, sample_of
 from polyhpc.structure.settings import USUAL, GeneratorSettings
-from polyhpc.structure.tessellation import tessellate
+from polyhpc.structure.tessellation import Tessellation, extent_of
 from polyhpc.structure.texture import draw_texture, random_texture
 
 # Raised whenever the same settings and seed would give another structure.
 GENERATOR_REVISION = 1
+# Raised instead when only structures with a film or pores would change.
+INCLUSIONS_REVISION = 2
 
 
 def generate(
@@ -41,12 +43,16 @@ def generate(
     size_spread, stretch = _draw_shape(settings, shapes)
     diameters = shapes.lognormal(sigma=size_spread, size=grains)
     # Grains that are equiaxed on shortened cells are elongated on the real ones.
-    grain_ids = tessellate(settings.grid, np.array(cell_nm) / stretch, diameters, shapes)
-    pore_ids = None
-    if settings.porosity:
-        voxels = _voxels(settings.porosity, grain_ids)
-        pore_ids = inclusions.pores(grain_ids, np.array(cell_nm), voxels, pores)
-    solid_ids = grain_ids if pore_ids is None else grain_ids[pore_ids < 0]
+    shortened = extent_of(settings.grid, np.array(cell_nm) / stretch)
+    # With inclusions the shapes must be the same on any grid, however coarse.
+    finest = math.inf if _has_inclusions(settings) else settings.grid
+    cells = Tessellation.fitted(shortened, diameters, shapes, finest)
+    grain_ids = solid_ids = cells.grain_ids(settings.grid)
+    if _has_inclusions(settings):
+        extent_nm = extent_of(settings.grid, cell_nm)
+        shares = _film(settings), settings.porosity or 0
+        pore_ids, is_second = inclusions.film_and_pores(cells, grain_ids, extent_nm, *shares, pores)
+        solid_ids = grain_ids[pore_ids < 0]
 
     if sample:
         family, rows = "sampled", sample.draw(count_voxels(solid_ids, grains), orientations)
@@ -58,11 +64,22 @@ def generate(
     structure = Microstructure(
         grain_ids, euler, cell_nm, name=name, texture=family, phase=phase, phase_facts=phases
     )
-    if settings.second_phase:
-        structure = _with_second_phase(structure, settings, phases[-1].number, pore_ids, second)
-    if pore_ids is not None:
+    if share := settings.second_phase:
+        if not _film(settings):
+            volumes = count_voxels(solid_ids, grains)
+            is_second = inclusions.whole_grains(volumes, share, second)[grain_ids]
+        ids, euler = np.where(is_second, grain_ids, -1), to_bunge(random_texture(grains, second))
+        structure = _overlaid(structure, ids, euler, phases[-1].number)
+    if settings.porosity:
         structure = _overlaid(structure, pore_ids, np.zeros((grains, 3)), UNASSIGNED)
     return structure
+
+
+def revision_of(settings: GeneratorSettings) -> int | list[int]:
+    """What a structure's id must hold, beside its settings and seed."""
+    if _has_inclusions(settings):
+        return [GENERATOR_REVISION, INCLUSIONS_REVISION]
+    return GENERATOR_REVISION
 
 
 def generated_name(seed: int, index: int) -> str:
@@ -103,24 +120,13 @@ def phases_of(settings: GeneratorSettings, sample: Sample | None) -> tuple[Phase
     return tuple(sorted(phases))
 
 
-def _with_second_phase(
-    structure: Microstructure,
-    settings: GeneratorSettings,
-    number: int,
-    pore_ids: NDArray[np.int32] | None,
-    rng: np.random.Generator,
-) -> Microstructure:
-    """It takes its share of the solid, and has no texture."""
-    ids, share = structure.grain_ids, settings.second_phase or 0
-    is_solid = np.full(ids.shape, True) if pore_ids is None else pore_ids < 0
-    if settings.second_phase_at == "boundaries":
-        voxels = _voxels(share, ids[is_solid])
-        chosen = inclusions.rims(ids, np.array(structure.cell_nm), voxels, rng, is_solid)
-    else:
-        volumes = count_voxels(ids[is_solid], structure.grains)
-        chosen = inclusions.whole_grains(volumes, share, rng)[ids]
-    euler = to_bunge(random_texture(structure.grains, rng))
-    return _overlaid(structure, np.where(chosen, ids, -1), euler, number)
+def _film(settings: GeneratorSettings) -> float:
+    """The share of the solid that lies on the grain boundaries."""
+    return (settings.second_phase or 0) if settings.second_phase_at == "boundaries" else 0
+
+
+def _has_inclusions(settings: GeneratorSettings) -> bool:
+    return bool(_film(settings) or settings.porosity)
 
 
 def _overlaid(
@@ -135,10 +141,6 @@ def _overlaid(
         euler=np.vstack([structure.euler, euler])[is_left],
         phase=np.append(structure.grain_phases(), np.full(len(euler), phase))[is_left],
     )
-
-
-def _voxels(share: float, among: NDArray[np.int32]) -> int:
-    return max(round(share * among.size), 1)
 
 
 def _draw_shape(settings: GeneratorSettings, rng: np.random.Generator) -> tuple[float, np.ndarray]:

@@ -1,17 +1,81 @@
-"""Where a generated structure's second phase and pores lie."""
+"""Where a generated structure's second phase and pores lie.
+
+Films and pores are shapes in the box, which any grid samples alike.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy.fft import next_fast_len
 from scipy.spatial import KDTree
 
 from polyhpc.errors import InputError
+from polyhpc.structure.tessellation import Floats, Tessellation
 
 Ids = NDArray[np.int32]
-_OFFSETS = 48
-# Pores start from this share of the voxels, the least deep in their grains.
+# Pores are centred in this share of the box, the nearest to the grains' corners.
 _JUNCTIONS = 0.05
+# Thicknesses are measured at so many random points, so that they do not depend on the grid.
+_PROBES = 50_000
+# Voxels across the box. Each face of a film rounds to whole voxels, and few faces do not average.
+_FEWEST_FOR_A_FILM = 47.5
+
+
+class Inclusions(NamedTuple):
+    pore_ids: Ids
+    """[x, y, z]: numbered from 0 by sphere, and −1 in the solid."""
+    is_film: NDArray[np.bool_]
+    """[x, y, z]"""
+
+
+def film_and_pores(
+    cells: Tessellation,
+    grain_ids: Ids,
+    extent: Floats,
+    film: float,
+    porosity: float,
+    rng: np.random.Generator,
+) -> Inclusions:
+    """Refuses either if the grid of `grain_ids` [x, y, z] is too coarse for it.
+
+    The film is the share `film` of the solid that lies nearest to the grain boundaries. The pores
+    are equal spheres, one for each grain, centred where grains meet, as after sintering. `extent`
+    [3] is the box's edges in any unit, as from `extent_of`.
+    """
+    if not extent.any():
+        raise InputError("grid: one voxel has no room for a film or pores; give a finer grid.")
+    # The longest diagonal of a voxel that each part allows. docs/phases.md has the errors that are
+    # left at these limits.
+    grid, probes, allowed = grain_ids.shape, rng.random((_PROBES, 3)), {}
+    if porosity:
+        centres = KDTree(_junctions(cells, extent, rng) * extent, boxsize=extent)
+        distances = centres.query(probes * extent)[0]
+        depths = distances - np.quantile(distances, porosity)
+        allowed["the walls between the pores"] = _thickness(depths) / (1 + 2.5 * porosity)
+        probes = probes[depths > 0]
+    if film:
+        depths = cells.depths(probes, extent)
+        half = float(np.quantile(depths, film))
+        # The film is thicker than a diagonal, so that no two grains touch even at a corner.
+        allowed["the film"] = min(1.9 * half, float(np.linalg.norm(extent)) / _FEWEST_FOR_A_FILM)
+        # A staircase of voxels acts as a larger particle, and the more so the less there is of it.
+        allowed["the grains inside the film"] = _thickness(depths - half) / (4 + 4.5 * film)
+    _require_resolved(allowed, grid, extent)
+
+    places = (np.indices(grid, np.float32).reshape(3, -1).T + 0.5) / np.float32(grid)
+    pore_ids, is_film = np.full(len(places), -1, np.int32), np.zeros(len(places), bool)
+    if porosity:
+        distances, nearest = centres.query(places * extent)
+        inside = _lowest(distances, porosity)
+        pore_ids[inside] = nearest[inside]
+    if film:
+        solid = np.flatnonzero(pore_ids < 0)
+        depths = cells.depths(places[solid], extent, grain_ids=grain_ids.ravel()[solid])
+        is_film[solid[_lowest(depths, film)]] = True
+    return Inclusions(pore_ids.reshape(grid), is_film.reshape(grid))
 
 
 def whole_grains(volumes: NDArray, share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
@@ -30,53 +94,35 @@ def whole_grains(volumes: NDArray, share: float, rng: np.random.Generator) -> ND
     return chosen
 
 
-def rims(
-    grain_ids: Ids, cell: NDArray, voxels: int, rng: np.random.Generator, allowed: ArrayLike = True
-) -> NDArray[np.bool_]:
-    """[x, y, z]: so many of the `allowed` voxels, which lie least deep in their grains.
-
-    They begin at the junctions, spread over the boundaries, and then part the grains. `cell` [3] is
-    the voxel's edges, in any unit.
-    """
-    return _lowest(np.where(allowed, _depth(grain_ids, cell, rng), np.inf), voxels)
+def _junctions(cells: Tessellation, extent: Floats, rng: np.random.Generator) -> Floats:
+    """[grains, 3]: random places near the grains' corners, as fractions of the box."""
+    places = rng.random((round(len(cells.seeds) / _JUNCTIONS), 3))
+    return places[_lowest(cells.depths(places, extent, np.count_nonzero(extent)), _JUNCTIONS)]
 
 
-def pores(grain_ids: Ids, cell: NDArray, voxels: int, rng: np.random.Generator) -> Ids:
-    """[x, y, z]: so many voxels in equal spheres, numbered from 0 by sphere, and −1 elsewhere.
-
-    There is a sphere for each grain, centred where grains meet, as after sintering.
-    """
-    count = int(grain_ids.max()) + 1
-    at_junction = rims(grain_ids, cell, max(count, int(_JUNCTIONS * grain_ids.size)), rng)
-    box = cell * grain_ids.shape
-    centres = rng.choice(np.argwhere(at_junction), count, replace=False) + rng.random((count, 3))
-    tree = KDTree(np.where(box > cell, centres * cell, cell / 2) % box, boxsize=box)
-    distance, nearest = np.empty(grain_ids.shape, np.float32), np.empty_like(grain_ids)
-    plane = np.moveaxis(np.indices((1, *grain_ids.shape[1:])), 0, -1)[0] + 0.5
-    for x in range(len(grain_ids)):
-        distance[x], nearest[x] = tree.query((plane + np.array([x, 0, 0])) * cell)
-    return np.where(_lowest(distance, voxels), nearest, -1)
+def _thickness(depths: Floats) -> float:
+    """Of a plate with the same mean depth as the points that are inside, where `depths` > 0."""
+    return 4 * float(depths[depths > 0].mean())
 
 
-def _depth(grain_ids: Ids, cell: NDArray, rng: np.random.Generator) -> NDArray[np.float32]:
-    """How much of each voxel's surroundings is in its own grain, with the nearest counting most."""
-    spanned = np.array(grain_ids.shape) > 1
-    extent = math.prod((cell * grain_ids.shape)[spanned])
-    grain = (extent / (int(grain_ids.max()) + 1)) ** (1 / max(int(spanned.sum()), 1))
-    directions = rng.normal(size=(_OFFSETS, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    far = (
-        np.geomspace(cell.min(), np.maximum(grain / 2, cell.max()), _OFFSETS)[:, None] * directions
-    )
-    depth = 1e-4 * rng.random(grain_ids.shape, np.float32)  # Breaks ties.
-    for offset in [*np.eye(3, dtype=int), *np.rint(far / cell).astype(int)]:
-        if length := np.linalg.norm(offset * spanned * cell / cell.min()):
-            for shift in (offset, -offset):
-                depth += (np.roll(grain_ids, shift, (0, 1, 2)) == grain_ids) / length**2
-    return depth
+def _require_resolved(allowed: dict[str, float], grid: Sequence[int], extent: Floats) -> None:
+    part = min(allowed, key=allowed.__getitem__)
+    finer = float(np.linalg.norm(extent / grid)) / allowed[part]
+    if finer > 1:
+        # Only a grid of the same proportions has the same shapes.
+        common = math.gcd(*(side for side in grid if side > 1))
+        factor = next_fast_len(math.ceil(common * finer))
+        serving = [side // common * factor if side > 1 else 1 for side in grid]
+        raise InputError(
+            f"grid: {_as_typed(grid)} is too coarse for {part}, so results would depend on it; "
+            f"give grid {_as_typed(serving)} or finer. More grains need a finer grid."
+        )
 
 
-def _lowest(values: NDArray[np.float32], count: int) -> NDArray[np.bool_]:
-    chosen = np.zeros(values.shape, bool)
-    chosen.flat[np.argpartition(values, count - 1, axis=None)[:count]] = True
-    return chosen
+def _as_typed(grid: Sequence[int]) -> str:
+    return ",".join(map(str, grid if len(set(grid)) > 1 else grid[:1]))
+
+
+def _lowest(values: Floats, share: float) -> NDArray[np.intp]:
+    """Where that share of the values are. Ties are taken in order, which keeps a layer smooth."""
+    return np.argsort(values, kind="stable")[: max(round(share * len(values)), 1)]

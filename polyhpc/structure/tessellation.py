@@ -8,9 +8,12 @@ Lengths are in units of the side of a cube with the mean grain's volume.
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
 from polyhpc.core.limits import MAX_GRAINS
@@ -24,44 +27,125 @@ _FITTING_VOXELS_A_GRAIN = 150
 # A power and a grain id share one integer, so that a single minimum finds both.
 _ID_BITS = MAX_GRAINS.bit_length()
 _POWER_STEP = 2.0**-16
+# A cell is taken to end within this distance of the farthest point that is asked about.
+_BEYOND_POINTS = 0.6
+_THIN_BOX = 0.9
+_POINTS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Tessellation:
+    """The cells themselves, which any grid can sample."""
+
+    box: Floats
+    """[3]. An axis one voxel thick has no length."""
+    seeds: Floats
+    """[grains, 3]"""
+    weights: Floats
+    """[grains]"""
+
+    @classmethod
+    def fitted(
+        cls, extent: Floats, diameters: Floats, rng: np.random.Generator, finest: ArrayLike
+    ) -> Self:
+        """Cells whose volumes are in proportion to the cubes of `diameters` [grains].
+
+        `extent` [3] is the box's edges in any unit, with 0 for an axis that has no length. The
+        volumes are measured on a grid of at most `finest` voxels along each axis.
+        """
+        grains = len(diameters)
+        volumes = diameters**3 / np.mean(diameters**3)
+        box, radii = _in_grain_units(extent, volumes)
+        spanned = box > 0
+        seeds = np.zeros((grains, 3))
+        seeds[:, spanned] = _pack(box[spanned], radii, rng)
+        weights = radii**2
+
+        dimensions = max(int(spanned.sum()), 1)
+        per_length = _FITTING_VOXELS_A_GRAIN ** (1 / dimensions)
+        coarse = np.clip(np.ceil(box * per_length), 1, finest).astype(int).tolist()
+        for _ in range(_FITTING_STEPS):
+            voxels = count_voxels(rasterise(coarse, box, seeds, weights), grains)
+            achieved = np.maximum(voxels, 0.5) * grains / voxels.sum()
+            weights += 1.5 * radii**2 * (1 - (achieved / volumes) ** (1 / dimensions))
+        return cls(box, seeds, weights)
+
+    def grain_ids(self, grid: Sequence[int]) -> NDArray[np.int32]:
+        """[x, y, z] on a `grid` of so many voxels, with no grain empty."""
+        grain_ids = rasterise(grid, self.box, self.seeds, self.weights)
+        _restore_vanished(grain_ids, self.box, self.seeds)
+        return grain_ids
+
+    def depths(
+        self, places: Floats, extent: Floats, faces: int = 1, grain_ids: NDArray | None = None
+    ) -> Floats:
+        """[points]: each point's mean distance from the nearest `faces` planes of its cell.
+
+        `places` [points, 3] are fractions of the box. Distances are those in a box stretched to the
+        edges `extent` [3]. `grain_ids` [points] saves finding the cells.
+        """
+        if grain_ids is None:
+            grain_ids = _least_power(places * self.box, self.box, self.seeds, self.weights)
+        ends = np.cumsum(count_voxels(grain_ids, len(self.seeds)))
+        shortening = np.divide(self.box, extent, out=np.zeros(3), where=extent > 0)
+        depths = np.empty(len(places))
+        for grain, inside in enumerate(np.split(np.argsort(grain_ids), ends[:-1])):
+            offsets = self._nearest_image(places[inside] * self.box - self.seeds[grain])
+            radius = np.linalg.norm(offsets, axis=1).max(initial=0) + _BEYOND_POINTS
+            normals, heights = self._planes(grain, radius)
+            lengths = np.linalg.norm(normals * shortening, axis=1)
+            for first in range(0, len(inside), _POINTS_AT_ONCE):
+                part = slice(first, first + _POINTS_AT_ONCE)
+                distances = (heights - offsets[part] @ normals.T) / lengths
+                depths[inside[part]] = np.partition(distances, faces - 1)[:, :faces].mean(axis=1)
+        return depths
+
+    def _planes(self, grain: int, radius: float) -> tuple[Floats, Floats]:
+        """The planes normal · (x − seed) = height that may bound a cell of at most this radius."""
+        seed, weight = self.seeds[grain], self.weights[grain]
+        reach = radius + math.sqrt(radius**2 + self._heaviest - weight)
+        near = np.array(self._tree.query_ball_point(seed, reach))
+        normals = self._nearest_image(self.seeds[near] - seed) + self._translations[:, None]
+        squares = np.einsum("ijk,ijk->ij", normals, normals)
+        # A grain is parted from its own image, except that in a thin box it is a column.
+        keep = (squares <= reach**2) & ((near != grain) | (squares > _THIN_BOX**2))
+        return normals[keep], ((squares + weight - self.weights[near]) / 2)[keep]
+
+    def _nearest_image(self, offsets: Floats) -> Floats:
+        return offsets - self.box * np.rint(offsets / np.where(self.box > 0, self.box, 1))
+
+    @cached_property
+    def _translations(self) -> Floats:
+        return np.unique(list(itertools.product(*np.outer(self.box, [-1, 0, 1]))), axis=0)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.seeds, boxsize=self.box)
+
+    @cached_property
+    def _heaviest(self) -> float:
+        return self.weights.max()
 
 
 def tessellate(
     grid: Sequence[int], cell: Floats, diameters: Floats, rng: np.random.Generator
 ) -> NDArray[np.int32]:
-    """Grain ids [x, y, z] on a `grid` of so many voxels, with no grain empty.
+    """Grain ids [x, y, z] of `Tessellation.fitted`, for voxels of the edges `cell` [3]."""
+    return Tessellation.fitted(extent_of(grid, cell), diameters, rng, grid).grain_ids(grid)
 
-    `cell` [3] is the voxel's edges, in any unit. The grains' volumes are in proportion to the cubes
-    of `diameters` [grains].
-    """
-    grains = len(diameters)
-    box = np.multiply(grid, cell)
-    volumes = diameters**3 / np.mean(diameters**3)
-    box, radii = _in_grain_units(box, np.asarray(grid), volumes)
+
+def extent_of(grid: Sequence[int], cell: ArrayLike) -> Floats:
+    """[3]: the box's edges. An axis one voxel thick has no length, and grains are discs there."""
+    return np.where(np.greater(grid, 1), np.multiply(grid, cell), 0)
+
+
+def _in_grain_units(box: Floats, volumes: Floats) -> tuple[Floats, Floats]:
+    """The box and each grain's radius."""
     spanned = box > 0
-    seeds = np.zeros((grains, 3))
-    seeds[:, spanned] = _pack(box[spanned], radii, rng)
-    weights = radii**2
-
-    dimensions = max(int(spanned.sum()), 1)
-    per_length = _FITTING_VOXELS_A_GRAIN ** (1 / dimensions)
-    coarse = np.clip(np.ceil(box * per_length).astype(int), 1, grid).tolist()
-    for _ in range(_FITTING_STEPS):
-        voxels = count_voxels(rasterise(coarse, box, seeds, weights), grains)
-        achieved = np.maximum(voxels, 0.5) * grains / voxels.sum()
-        weights += 1.5 * radii**2 * (1 - (achieved / volumes) ** (1 / dimensions))
-    grain_ids = rasterise(grid, box, seeds, weights)
-    _restore_vanished(grain_ids, box, seeds)
-    return grain_ids
-
-
-def _in_grain_units(box: Floats, grid: NDArray[np.int_], volumes: Floats) -> tuple[Floats, Floats]:
-    """The box and each grain's radius. An axis one voxel thick has no length: grains are discs."""
-    spanned = grid > 1
     dimensions = max(int(spanned.sum()), 1)
     unit = (box[spanned].prod() / len(volumes)) ** (1 / dimensions)
     unit_ball = math.pi ** (dimensions / 2) / math.gamma(dimensions / 2 + 1)
-    return np.where(spanned, box / unit, 0), (volumes / unit_ball) ** (1 / dimensions)
+    return box / unit, (volumes / unit_ball) ** (1 / dimensions)
 
 
 def _pack(box: Floats, radii: Floats, rng: np.random.Generator) -> Floats:
@@ -120,11 +204,14 @@ def rasterise(
     best &= (1 << _ID_BITS) - 1
     grain_ids = best.astype(np.int32)
     if len(far[0]):
-        # Lifted to a height that stands for its weight, the nearest seed has the least power.
-        lifted = np.column_stack([seeds, np.sqrt(weights.max() - weights)])
-        points = np.column_stack([(np.column_stack(far) + 0.5) * cell, np.zeros(len(far[0]))])
-        grain_ids[far] = KDTree(lifted, boxsize=[*box, 0]).query(points)[1]
+        grain_ids[far] = _least_power((np.column_stack(far) + 0.5) * cell, box, seeds, weights)
     return grain_ids
+
+
+def _least_power(points: Floats, box: Floats, seeds: Floats, weights: Floats) -> NDArray[np.intp]:
+    # Lifted to a height that stands for its weight, the nearest seed has the least power.
+    lifted = np.column_stack([seeds, np.sqrt(weights.max() - weights)])
+    return KDTree(lifted, boxsize=[*box, 0]).query(np.pad(points, ((0, 0), (0, 1))))[1]
 
 
 def _stamps(

@@ -1,8 +1,11 @@
 """Small structures with several phases."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 from polyhpc.structure.microstructure import Microstructure
+from tests.domains.cases import grains
 
 RESIN = {"name": "resin", "youngs_gpa": 3.0, "poisson": 0.35}
 RUBBER = {"name": "rubber", "youngs_gpa": 0.002, "poisson": 0.48}
@@ -17,6 +20,12 @@ def of_phases(phase_of_voxel, euler=EULER):
 
 def layers(phases, axis, across=(3, 4), **keys):
     return of_phases(np.moveaxis(np.broadcast_to(phases, (*across, len(phases))), 2, axis), **keys)
+
+
+def bonded(*sizes, **keys):
+    """With a film, on a grid that the generator would refuse, as a coarse scan may be."""
+    with patch("polyhpc.structure.inclusions._require_resolved"):
+        return grains(*sizes, second_phase_at="boundaries", **keys)
 
 
 def sphere(voxels, inside=0):

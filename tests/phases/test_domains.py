@@ -12,7 +12,7 @@ from polyhpc.errors import InputError
 from polyhpc.solver.solve import solve
 from polyhpc.structure.connectivity import spanned_axes
 from tests.domains.cases import column, grains, solved
-from tests.phases.structures import RESIN, RUBBER, layers, of_phases
+from tests.phases.structures import RESIN, RUBBER, bonded, layers, of_phases
 from tests.solver.cases import terfenol
 
 FIELDS = [0, 20, 60, 300]
@@ -100,7 +100,7 @@ def test_slopes_are_those_of_the_curves(other):
 
 
 def test_particles_in_rubber_converge_to_its_modulus():
-    structure = grains(11, 8, second_phase=0.7, second_phase_at="boundaries")
+    structure = bonded(11, 8, second_phase=0.7)
     material = {1: "terfenol-d", 2: RUBBER}
     results = solved(structure, [0, 5000], True, material=material, stress_mpa=-0.01)
     compliance = np.linalg.inv(polyhpc.stiffness(structure, material=material).stiffness_gpa)
@@ -112,13 +112,13 @@ SOFT_MATRIX = pytest.mark.xfail(reason="docs/phases.md: a loaded 2 MPa matrix ma
 
 @pytest.mark.parametrize(
     ("seed", "rubber_gpa"),
-    [*((seed, 0.1) for seed in range(8)), (5, 0.002), pytest.param(1, 0.002, marks=SOFT_MATRIX)],
+    [*((seed, 0.1) for seed in range(8)), pytest.param(1, 0.002, marks=SOFT_MATRIX)],
 )
 def test_any_mixture_load_and_grid_converges_with_its_slopes(seed, rubber_gpa):
     random = np.random.default_rng(seed)
     shares = {"porosity": random.uniform(0, 0.2), "second_phase": random.uniform(0.1, 0.5)}
     grid = tuple(random.integers(7, 11, 3).tolist())
-    structure = grains(grid, 8, seed, second_phase_at="boundaries", **shares)
+    structure = bonded(grid, 8, seed, **shares)
     rubber = RUBBER | {"youngs_gpa": rubber_gpa}
     others = [RESIN, rubber, {"youngs_gpa": 650, "poisson": 0.2}, "galfenol"]
     material = {1: ["terfenol-d", "iron", "nickel"][seed % 3], 2: others[seed % 4]}

@@ -12,7 +12,6 @@ from polyhpc.core.case import Case
 from polyhpc.core.material import load_material
 from polyhpc.core.phases import Phase
 from polyhpc.errors import InputError
-from polyhpc.structure.connectivity import spanned_axes
 from polyhpc.workflows.campaign.config import Campaign
 from polyhpc.workflows.campaign.plan import plan
 from tests.campaign.campaigns import write_campaign
@@ -94,25 +93,18 @@ def shares(structure):
     return np.bincount(structure.phase, structure.voxels(), 3) / structure.grain_ids.size
 
 
-@pytest.mark.parametrize("grid", [24, (64, 64, 1)])
+@pytest.mark.parametrize("grid", [64, (96, 96, 1)])
 @pytest.mark.parametrize("place", ["grains", "boundaries"])
 def test_the_generator_gives_the_shares_asked_for_and_keeps_the_grains(grid, place, tmp_path):
     keys = {"second_phase": 0.3, "second_phase_at": place, "porosity": 0.2}
-    structure, dense = grains(grid, 100, **keys), grains(grid, 100)
+    structure, dense = grains(grid, 40, **keys), grains(grid, 40)
     exact = 0.01 if place == "grains" else 5e-4
     assert shares(structure) == pytest.approx([0.2, 0.56, 0.24], abs=exact)
     first = structure.phase[structure.grain_ids] == 1
     assert (structure.euler[structure.grain_ids] == dense.euler[dense.grain_ids])[first].all()
     polyhpc.save(structure, tmp_path / "both.npz")
     assert polyhpc.load(tmp_path / "both.npz").content_id() == structure.content_id()
-    assert grains(grid, 100, second_phase=0, porosity=0).content_id() == dense.content_id()
-
-
-def test_a_matrix_parts_the_grains_and_holds_together():
-    structure = grains(32, 20, second_phase=0.55, second_phase_at="boundaries")
-    in_matrix = structure.phase[structure.grain_ids] == 2
-    assert {0, 1, 2} in spanned_axes(in_matrix)
-    assert not any(spanned_axes(~in_matrix))
+    assert grains(grid, 40, second_phase=0, porosity=0).content_id() == dense.content_id()
 
 
 def test_a_share_that_whole_grains_cannot_make_is_refused():

@@ -12,7 +12,7 @@ from polyhpc.errors import InputError
 from polyhpc.solver.methods.stiffness import loads
 from polyhpc.structure.microstructure import Microstructure
 from tests.domains.cases import grains, solved
-from tests.phases.structures import RESIN, RUBBER, layers, of_phases, sphere
+from tests.phases.structures import RESIN, RUBBER, bonded, layers, of_phases, sphere
 from tests.solver.cases import terfenol
 from tests.support import LOOPBACK, command
 from tests.support import polyhpc as in_process_of_its_own
@@ -102,8 +102,7 @@ def test_the_default_tolerance_is_near_the_limit(porosity, monkeypatch):
 
 @pytest.mark.parametrize("porosity", [0, 0.1])
 def test_particles_in_rubber_are_not_called_converged_early(porosity, monkeypatch):
-    keys = {"second_phase": 0.6, "second_phase_at": "boundaries", "porosity": porosity}
-    structure, material = grains(12, 6, **keys), {1: COPPER, 2: RUBBER}
+    structure, material = bonded(12, 6, second_phase=0.6, porosity=porosity), {1: COPPER, 2: RUBBER}
     default = polyhpc.stiffness(structure, material=material).stiffness_gpa
     monkeypatch.setattr(loads, "TOLERANCE", 1e-6)
     limit = polyhpc.stiffness(structure, material=material).stiffness_gpa
