@@ -116,6 +116,16 @@ def test_a_function_is_still_compiled_after_many_grids():
     assert counter.frame_count == 12
 
 
+def test_results_stay_contiguous_where_inductor_would_pad_them():
+    def double(field):
+        return 2 * field
+
+    field = torch.ones(2, 11, 11, 11)
+    with torch._inductor.config.patch(disable_padding_cpu=False, pad_outputs=True):
+        assert not torch.compile(lambda field: double(field), dynamic=False)(field).is_contiguous()
+        assert torch_tools.fused(double)(field).is_contiguous()
+
+
 def test_batches_have_few_sizes():
     assert {torch_tools.padded_slots(cases, 32) for cases in range(1, 500)} == {1, 4, 16, 32}
 

@@ -99,8 +99,13 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
 
     A Python number among its arguments is compiled in, so one that varies must be a tensor.
     """
-    # A voxel's formula is longer than the default limit on one kernel.
-    return torch.compile(function, dynamic=False, options={"max_fusion_size": 512})
+    options: dict[str, Any] = {
+        # A voxel's formula is longer than the default limit on one kernel.
+        "max_fusion_size": 512,
+        # On a GPU, Inductor may pad the strides of large results, which callers `view` as flat.
+        "comprehensive_padding": False,
+    }
+    return torch.compile(function, dynamic=False, options=options)
 
 
 def stacked(rows: Sequence[Tensor]) -> Tensor:
