@@ -24,7 +24,7 @@ import dask_jobqueue  # noqa: E402
 signal.signal(signal.SIGINT, _on_interrupt)  # That import makes Ctrl-C exit with status 0.
 
 # Each prints a line for each live job, which begins with its id. --all adds hidden partitions.
-_SQUEUE = "squeue --me --all --noheader --format=%A"
+_SQUEUE = "squeue --me --all --noheader --format=%A|%P|%r"
 LIST_COMMANDS = {"slurm": _SQUEUE, "pbs": "qstat", "lsf": "bjobs", "sge": "qstat"}
 # The id and any other Slurm cluster. A site's banner may come first, with digits of its own.
 _ACCEPTED = r"(?m)(?:batch job |Your job |Job <|^(?=[\w.;-]+$))(\d+)(?:(?: on cluster |;)(\S+))?"

@@ -6,17 +6,37 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from distributed import Adaptive
 
 from polyhpc.core.progress import note
-from polyhpc.errors import PolyhpcError
+from polyhpc.errors import InputError, PolyhpcError
 from polyhpc.execution.jobs import call
 
 FALSE_STARTS_ALLOWED = 5
 SUBMISSIONS_AT_ONCE = 10
 LONGEST_PAUSE_S = 60
+# The reason given at submission is provisional: PartitionConfig may become PartitionTimeLimit.
+REASON_SETTLES_S = 10
+# Slurm's reasons that lie in the job's own request, so that no wait clears them.
+_NEVER_CLEARS = re.compile(
+    r"Partition(TimeLimit|Config)|(Assoc|QOS)Max\w+Per(Job|Node)|QOSMin|MaxMemPerLimit"
+    r"|(Account|QOS)NotAllowed|BadConstraints|DependencyNeverSatisfied"
+)
+
+
+class Listed(NamedTuple):
+    """A live job. Only Slurm gives the details."""
+
+    partitions: str
+    reason: str
+    """Why it waits, or `None` in Slurm's own word."""
+
+    @property
+    def never_starts(self) -> bool:
+        # With several partitions, the reason may hold for only one of them.
+        return "," not in self.partitions and bool(_NEVER_CLEARS.match(self.reason))
 
 
 class JobScaler(Adaptive):
@@ -28,6 +48,7 @@ class JobScaler(Adaptive):
         super().__init__(cluster, interval="0.5s", wait_count=2, **options)
         self._jobs_wanted, self._logs, self._cluster = jobs_wanted, logs, cluster
         self._false_starts = 0
+        self._reasons_since: dict[str, float] = {}
         self._submit_at = self._poll_at = self._changed_at = monotonic()
         self.error: PolyhpcError | None = None
 
@@ -68,7 +89,11 @@ class JobScaler(Adaptive):
                 queued[name] = job
         if queued:  # The longer jobs wait, the less often we trouble the batch system.
             self._poll_at = now + min(max(1, (now - self._changed_at) / 4), LONGEST_PAUSE_S)
-        if gone := await _not_listed(queued):
+        listed = await _listed(queued)
+        for name, entry in listed.items():
+            if entry:
+                self._tell_why_it_waits(queued[name].job_id, entry)
+        if gone := [name for name, entry in listed.items() if not entry]:
             self._false_starts += 1
             self._submit_at = now + min(2 ** (self._false_starts - 4), LONGEST_PAUSE_S)
             reason = f"jobs end before their workers start; see their logs in {self._logs}"
@@ -79,14 +104,30 @@ class JobScaler(Adaptive):
             self._changed_at = self._poll_at = now
             await self._cluster.scale_down(ended + gone)
 
+    def _tell_why_it_waits(self, job_id: str, entry: Listed) -> None:
+        if entry.reason in ("", "None"):
+            return
+        if entry.reason not in self._reasons_since:
+            self._reasons_since[entry.reason] = monotonic()
+            note(f"job {job_id} waits in the queue; Slurm's reason is {entry.reason}")
+        is_settled = monotonic() - self._reasons_since[entry.reason] > REASON_SETTLES_S
+        if entry.never_starts and is_settled and not self.observed:
+            self.error = InputError(
+                f"cluster: Slurm accepted job {job_id}, but will never start it in partition "
+                f"{entry.partitions}: {entry.reason}; change walltime, cores, memory, queue or the "
+                "directives to fit the site's limits."
+            )
 
-async def _not_listed(jobs: dict[str, Any]) -> list[str]:
-    gone = []
+
+async def _listed(jobs: dict[str, Any]) -> dict[str, Listed | None]:
+    """None for a job that is gone. One whose queue does not answer is left out."""
+    found: dict[str, Listed | None] = {}
     for command in {job.list_command for job in jobs.values()}:
         done = await call(command)
-        # A queue that does not answer has not lost its jobs, but bjobs also fails if it has none.
+        # bjobs also fails if it has no jobs.
         if not done.returncode or "No unfinished job" in done.stdout + done.stderr:
-            live = re.findall(r"(?m)^\s*(\d+)", done.stdout)
+            rows = re.findall(r"(?m)^\s*(\d+)(?:\|(.*?)\|(.*))?", done.stdout)
+            live = {job_id: Listed(*details) for job_id, *details in rows}
             asked = (name for name, job in jobs.items() if job.list_command == command)
-            gone += [name for name in asked if jobs[name].job_id not in live]
-    return gone
+            found |= {name: live.get(jobs[name].job_id) for name in asked}
+    return found

@@ -11,6 +11,7 @@ import pytest
 from polyhpc.execution.cluster import ClusterSettings, JobShape, walltime_s
 from polyhpc.execution.jobs import job_script
 from polyhpc.execution.pool import Done
+from polyhpc.execution.scaling import Listed
 from polyhpc.execution.work import Work, one_by_one
 from tests.campaign.campaigns import AWKWARD, write_campaign
 from tests.execution import batch_system
@@ -150,3 +151,11 @@ def test_ended_and_refused_jobs_are_replaced_queued_ones_kept_and_all_cancelled_
     where = "--clusters=other " if kind == "slurm" else ""
     assert (tmp_path / "cancelled").read_text() == f"{where}101\n{where}102\n"
     assert not list(tmp_path.glob(".keys-*"))
+
+
+def test_only_a_job_s_own_request_makes_its_wait_hopeless():
+    for reason in ("QOSMaxWallDurationPerJobLimit", "AssocMaxMemPerNode", "QOSMinGRES"):
+        assert Listed("short", reason).never_starts
+    for reason in ("Priority", "QOSMaxJobsPerUserLimit", "AssocGrpCpuLimit", "PartitionDown", ""):
+        assert not Listed("short", reason).never_starts
+    assert not Listed("short,long", "PartitionTimeLimit").never_starts
