@@ -22,8 +22,8 @@ from polyhpc.cli import (
     structure,
     studies,
 )
+from polyhpc.core.launch import launched
 from polyhpc.errors import PolyhpcError
-from polyhpc.solver.backends.launcher import launched
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -52,7 +52,7 @@ def _root(
 
 
 def main() -> None:
-    if launched()[0] == 1:
+    if launched().is_single:
         # conda's HDF5 loads UCX, which spends 0.4 s on hooks that serve only ranks on a network.
         os.environ.setdefault("UCX_MEM_EVENTS", "no")
     try:

@@ -16,6 +16,7 @@ from time import monotonic
 
 import psutil
 
+from polyhpc.core.launch import is_of_a_launcher
 from polyhpc.errors import InputError, PolyhpcError
 from polyhpc.execution.work import Work
 
@@ -24,7 +25,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 # An item's ranks share a node. Left alone, UCX and libfabric would also listen on TCP ports.
 _SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
 # srun's variables would make the process take itself for a rank. Dask's slows malloc down.
-_NOT_INHERITED = re.compile(r"PMIX?_|SLURM_(?!MEM_PER_|CPUS_ON_NODE)|MALLOC_TRIM_THRESHOLD_")
+_NOT_INHERITED = re.compile(r"SLURM_(?!MEM_PER_|CPUS_ON_NODE)|MALLOC_TRIM_THRESHOLD_")
 
 
 @dataclass
@@ -51,7 +52,11 @@ class Supervisor:
     """Starts a task process for `work`. If that needs a GPU, it sees only GPU number `slot`."""
 
     def __init__(self, work: Work, slot: int = 0) -> None:
-        env = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not (_NOT_INHERITED.match(name) or is_of_a_launcher(name))
+        }
         if work.gpu:
             visible = env.get("CUDA_VISIBLE_DEVICES")
             own = str(slot) if visible is None else "".join(visible.split(",")[slot : slot + 1])

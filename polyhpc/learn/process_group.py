@@ -1,8 +1,10 @@
 """The processes that share a training or an explanation, under torchrun or srun."""
 
 import os
+import socket
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,13 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from polyhpc.core.srun import typed_in_srun_shell
+from polyhpc.core.files import published, require_writable
+from polyhpc.core.launch import launched, require_only_copy
 from polyhpc.core.streams import stdout_to_stderr
 from polyhpc.errors import InputError
+
+_LAUNCHERS = "torchrun or srun"
+_MEETING_TIMEOUT_S = 300
 
 
 @dataclass(frozen=True)
@@ -73,10 +79,10 @@ def launched_ranks(device: str, output: Path) -> Iterator[ProcessGroup]:
 
     Args:
         device: `cpu`, `cuda` or `auto`.
-        output: The path that the command writes. Under srun, the ranks find each other through a
-            temporary file beside it.
+        output: The path that the command writes. Under srun, rank 0 leaves its address for the
+            others in a temporary file beside it.
     """
-    env = os.environ
+    env, launch = os.environ, launched()
     if "OMP_NUM_THREADS" not in env:
         # The tensors are too small to gain from threads, and idle threads slow a busy node.
         torch.set_num_threads(1)
@@ -84,13 +90,15 @@ def launched_ranks(device: str, output: Path) -> Iterator[ProcessGroup]:
         rank, size, local_rank = env["RANK"], env["WORLD_SIZE"], env.get("LOCAL_RANK", "0")
         meeting = None
     # SLURM_NTASKS is also set in a batch script, where no other task would ever join.
-    elif int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and not typed_in_srun_shell():
+    elif 1 < launch.size == int(env.get("SLURM_STEP_NUM_TASKS", 1)):
         rank, size = env["SLURM_PROCID"], env["SLURM_STEP_NUM_TASKS"]
         local_rank = env["SLURM_LOCALID"]
         step = f"{env['SLURM_JOB_ID']}.{env['SLURM_STEP_ID']}.{env.get('SLURM_RESTART_COUNT', 0)}"
-        output.absolute().parent.mkdir(parents=True, exist_ok=True)
-        meeting = str(output.absolute().with_name(f".ranks-{step}"))
+        meeting = output.absolute().with_name(f".ranks-{step}")
     else:
+        if launch.size > 1:
+            launch.refuse(f"this launcher's ranks would each do all the work; use {_LAUNCHERS}.")
+        require_only_copy(_LAUNCHERS)
         yield alone(device)
         return
 
@@ -100,21 +108,49 @@ def launched_ranks(device: str, output: Path) -> Iterator[ProcessGroup]:
         gpu = str(torch.cuda.get_device_properties(chosen).uuid)
     ranks = ProcessGroup(chosen, int(rank), int(size), launched=True)
     # Gloo prints connection messages on standard output, which is kept for results.
-    with stdout_to_stderr():
-        store = dist.FileStore(meeting, ranks.size) if meeting else None
+    with stdout_to_stderr(), _store_at(meeting, ranks) if meeting else nullcontext() as store:
         dist.init_process_group("gloo", store=store, rank=ranks.rank, world_size=ranks.size)
         for_tensors = dist.new_group(backend=tensor_backend(ranks.all_values(gpu)))
     try:
         yield replace(ranks, for_tensors=for_tensors)
         if meeting:
-            # NCCL reads the file for as long as its group lives, so that group ends first.
+            # NCCL uses rank 0's store for as long as its group lives, so that group ends first.
             dist.barrier()
             dist.destroy_process_group(for_tensors)
-            # torch's own clean-up has a race that can leave the file behind, so remove it here,
-            # between barriers.
-            dist.barrier()
-            if ranks.leads:
-                Path(meeting).unlink()
             dist.barrier()
     finally:
         dist.destroy_process_group()
+
+
+@contextmanager
+def _store_at(meeting: Path, ranks: ProcessGroup) -> Iterator[dist.Store]:
+    """Rank 0's store. Its address stays in the file `meeting` until this context ends.
+
+    torch's `FileStore` needs `flock`, which Lustre and NFS mounts often lack.
+    """
+    here = socket.gethostname()
+    if not ranks.leads:
+        host, port = _awaited(meeting).split()
+        yield dist.TCPStore("127.0.0.1" if host == here else host, int(port))
+        return
+    require_writable(meeting)
+    store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    with published(meeting) as draft:
+        draft.write_text(f"{here} {store.port}")
+    try:
+        yield store
+    finally:
+        meeting.unlink()
+
+
+def _awaited(path: Path) -> str:
+    deadline = time.monotonic() + _MEETING_TIMEOUT_S
+    # NFS remembers for a while that a name was absent, but lists a folder afresh.
+    while not (path.parent.is_dir() and path in path.parent.iterdir()):
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"{path.parent}: rank 0 left no address here in {_MEETING_TIMEOUT_S} s; write the "
+                "output to a folder that all the nodes share."
+            )
+        time.sleep(0.2)
+    return path.read_text()

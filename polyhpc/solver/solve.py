@@ -69,7 +69,6 @@ def solve(
         results.append(result)
         if observe:
             observe(result, voxels)
-    ranks.release()  # Not after an error, since it would wait for ranks that had none.
     return results
 
 

@@ -141,7 +141,18 @@ def test_jobs_follow_the_backlog_and_an_interrupt_cancels_them_all(slurm, start,
     assert driver.wait() == 1
     assert not slurm.jobs()
     assert not list(tmp_path.glob("store/.keys-*"))
-    assert "Stopped with 5 to go" in config.with_suffix(".log").read_text()
+    log = config.with_suffix(".log").read_text()
+    assert "Stopped with 5 to go" in log
+    assert log.count("Slurm's reason is BeginTime") == 1
+
+
+def test_a_job_that_can_never_start_ends_the_launch_with_slurm_s_reason(slurm, tmp_path):
+    slurm.run("scontrol", "create", "PartitionName=short", "Nodes=ALL", "MaxTime=10")
+    cluster = {"kind": "slurm", "queue": "short", "walltime": "01:00:00"}
+    config = write_campaign(tmp_path, count=1, cluster=cluster)
+    done = polyhpc("launch-campaign", config, launcher=slurm.launcher, status=2)
+    assert "partition short: PartitionTimeLimit; change walltime" in done.stderr.splitlines()[-1]
+    assert not slurm.jobs()
 
 
 def test_a_job_retires_before_its_wall_time_and_is_replaced(slurm, tmp_path):
@@ -210,8 +221,8 @@ def test_simulate_sh_saves_when_warned_and_carries_on_over_nodes_and_an_array(
 @pytest.mark.parametrize("mpi", ["none", "pmi2"])
 def test_a_shell_from_srun_pty_is_one_process_and_can_start_several(slurm, mpi, tmp_path):
     program = (
-        "import sys; from polyhpc.solver.backends.launcher import launched;"
-        "print(launched()[0], file=open(sys.argv[1], 'a'))"
+        "import sys; from polyhpc.core.launch import launched;"
+        "print(launched().size, file=open(sys.argv[1], 'a'))"
     )
     count = shlex.join([sys.executable, "-c", program])
     training = (

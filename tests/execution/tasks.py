@@ -60,7 +60,7 @@ def nap(seconds):
 
 def describe(_):
     time.sleep(0.2)
-    names = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "SLURM_PROCID")
+    names = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "SLURM_PROCID", "PALS_RANKID")
     return {name: os.environ.get(name) for name in names} | {"dask": "dask" in sys.modules}
 
 

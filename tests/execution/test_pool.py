@@ -92,12 +92,12 @@ def test_each_worker_has_its_own_gpu_one_thread_and_no_launcher(monkeypatch):
     for name, value in {"CUDA_VISIBLE_DEVICES": "5,GPU-b", "OMP_NUM_THREADS": "8"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("SLURM_PROCID", "3")
+    monkeypatch.setenv("PALS_RANKID", "3")
     outcomes = run(Work(partial(one_by_one, tasks.describe), gpu=True), range(20), TWO)
     seen = [outcome.result for outcome in outcomes]
     assert {each.pop("CUDA_VISIBLE_DEVICES") for each in seen} == {"5", "GPU-b"}
-    assert all(
-        each == {"OMP_NUM_THREADS": "1", "SLURM_PROCID": None, "dask": False} for each in seen
-    )
+    expected = {"OMP_NUM_THREADS": "1", "SLURM_PROCID": None, "PALS_RANKID": None, "dask": False}
+    assert all(each == expected for each in seen)
 
 
 def test_only_the_guilty_item_of_a_batch_is_given_up(tmp_path):

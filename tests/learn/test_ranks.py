@@ -1,5 +1,7 @@
 """Training and explaining on several ranks, with the real launchers."""
 
+import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -14,7 +16,7 @@ from polyhpc.learn.settings import ExplainSettings, TrainSettings
 from polyhpc.learn.training.plan import common_points
 from polyhpc.learn.training.train import train
 from tests.slurm import slurm  # noqa: F401
-from tests.support import LOOPBACK, json_lines, polyhpc
+from tests.support import LOOPBACK, ROOT, command, json_lines, polyhpc
 
 # Batches of 5 and a last of 1: two ranks get unequal shares, and at the last step one gets nothing.
 UNEVEN = "epochs: 4\nbatch_size: 5\ntrain_structures: 21\ndevice: cpu\n"
@@ -79,6 +81,44 @@ def test_the_job_scripts_train_and_explain_on_two_nodes(slurm, store, single, tm
     for one, expected in zip(shared, alone, strict=True):
         np.testing.assert_allclose(one.attribution, expected.attribution, atol=1e-9)
     assert not list(tmp_path.rglob(".ranks-*"))
+
+
+@pytest.mark.slurm
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_tasks_of_srun_meet_where_files_cannot_be_locked(slurm, tmp_path):  # noqa: F811
+    # As on Lustre without its `flock` option.
+    source = "#include <errno.h>\nint flock(int file, int how) { errno = ENOSYS; return -1; }"
+    library = tmp_path / "no_flock.so"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=source, text=True, check=True
+    )
+    program = (
+        "import pathlib, sys; from polyhpc.learn.process_group import launched_ranks\n"
+        "with launched_ranks('cpu', pathlib.Path(sys.argv[1])) as group:"
+        " print(group.all_values(group.rank))"
+    )
+    task = "env", f"LD_PRELOAD={library}", sys.executable, "-c", program, tmp_path / "new/run"
+    assert slurm.run("srun", "-K", "-N2", *task, cwd=ROOT).splitlines() == ["[0, 1]"] * 2
+    assert not any((tmp_path / "new").iterdir())
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PMI_SIZE": "2", "PMI_RANK": "0"},
+        {"PMI_SIZE": "4", "PMI_RANK": "0", "SLURM_STEP_NUM_TASKS": "2"},
+        {"PMI_ID": "1"},
+        {"PALS_RANKID": "1"},
+        {"NEWRUN_TASK_RANK": "1"},
+    ],
+)
+def test_ranks_that_cannot_join_neither_train_nor_explain(variables, tmp_path, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    for words in (["train"], ["explain", "terfenol-d"]):
+        done = command(*words, tmp_path / "store", "-o", tmp_path / "output", status=2)
+        assert "use torchrun or srun" in done.stderr
+    assert not any(tmp_path.iterdir())
 
 
 def test_nccl_is_used_only_where_each_rank_has_a_gpu_of_its_own():

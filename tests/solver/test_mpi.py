@@ -1,17 +1,20 @@
 """One case over several ranks, under the real mpiexec and srun."""
 
 import json
+import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from polyhpc.solver.solve import ranks_of
 from tests.slurm import slurm  # noqa: F401
 from tests.solver.cases import FAULTS, REFERENCE, polycrystal, simulate
-from tests.support import LOOPBACK, ROOT, json_lines, polyhpc
+from tests.support import LOOPBACK, ROOT, command, json_lines, polyhpc
 
 CASES = [
     ((12, 12, 12), {}),
@@ -29,8 +32,8 @@ def mpiexec(ranks):
 
 def run_on_ranks(ranks, function, launcher=()):
     program = f"from tests.solver.test_mpi import {function.__name__} as main; main()"
-    command = [*launcher, *mpiexec(ranks), sys.executable, "-c", program]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=ROOT)
+    words = [*launcher, *mpiexec(ranks), sys.executable, "-c", program]
+    return subprocess.run(words, capture_output=True, text=True, timeout=300, cwd=ROOT)
 
 
 def solve_cases(comm=None):
@@ -57,9 +60,29 @@ def print_whether_memory_is_shared():
 
     ranks = ranks_of(MPI.COMM_WORLD)
     shared = [ranks.shared_zeros((mb, 2**18), np.dtype("f4")) is not None for mb in (1, 100)]
-    ranks.release()
     if ranks.rank == 0:
         print(json.dumps(shared))
+
+
+def print_whether_a_hindered_rank_shares():
+    from mpi4py import MPI
+
+    ranks, shared = ranks_of(MPI.COMM_WORLD), []
+    # These keep rank 0 from making the memory, and rank 1 from opening or from mapping it.
+    for rank, limit in [
+        (0, resource.RLIMIT_FSIZE),
+        (1, resource.RLIMIT_NOFILE),
+        (1, resource.RLIMIT_AS),
+    ]:
+        usual = resource.getrlimit(limit)
+        if ranks.rank == rank:
+            room = psutil.Process().memory_info().vms + 2**22 if limit == resource.RLIMIT_AS else 0
+            resource.setrlimit(limit, (room, usual[1]))
+        shared.append(ranks.shared_zeros((8, 2**18), np.dtype("f4")) is not None)
+        resource.setrlimit(limit, usual)
+    shared.append(ranks.shared_zeros((8, 2**18), np.dtype("f4")) is not None)
+    if each := ranks.gather(shared):
+        print(json.dumps(each))
 
 
 def fail_on_later_ranks():
@@ -101,6 +124,53 @@ def test_ranks_do_not_overfill_the_shared_memory_of_a_container():
         pytest.skip("a private /dev/shm needs root")
     done = run_on_ranks(2, print_whether_memory_is_shared, container)
     assert json.loads(done.stdout) == [True, False]
+
+
+def test_all_ranks_turn_to_messages_if_one_cannot_share_memory():
+    done = run_on_ranks(2, print_whether_a_hindered_rank_shares)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [[False, False, False, True]] * 2
+
+
+def test_ranks_that_are_told_only_their_pmi_id_share_a_case():
+    launcher = *mpiexec(2), "-pmi-port"
+    names = subprocess.check_output([*launcher, "env"], text=True)
+    assert "PMI_ID=1" in names
+    assert "PMI_SIZE" not in names
+    [row] = json_lines(polyhpc(*SIMULATE, "--cell-nm=6,8,10", launcher=launcher))
+    assert row["lambda_eff"] == pytest.approx(919.7e-6, rel=5e-4)
+
+
+def test_ranks_with_the_variables_of_pals_share_a_case():
+    rename = 'export PALS_RANKID=$PMI_ID; exec "$@"'
+    program = "from mpi4py import MPI; import os; del os.environ['PMI_ID'];"
+    program += "from polyhpc.solver.backends.launcher import world; print(world().size)"
+    words = *mpiexec(2), "-pmi-port", "sh", "-c", rename, "sh", sys.executable, "-c", program
+    assert subprocess.check_output(words, text=True, cwd=ROOT).count("2") == 2
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"PALS_RANKID": "1"}, {"PALS_RANKID": "0", "PALS_LOCAL_SIZE": "2"}, {"PMI_ID": "3"}],
+)
+def test_ranks_that_mpi_does_not_join_are_refused(variables):
+    done = polyhpc(*SIMULATE, launcher=LOOPBACK, env=os.environ | variables, status=2)
+    assert "separate worlds" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["simulate", "datasheet", "stiffness"])
+@pytest.mark.parametrize("variable", ["RANK", "NEWRUN_TASK_RANK", "NEW_RANKID", "ALPS_APP_PE"])
+def test_the_later_ranks_of_an_unknown_launcher_do_nothing(name, variable, monkeypatch):
+    monkeypatch.setenv(variable, "1")
+    done = command(name, FAULTS / "crystal.npz", status=2)
+    assert f"{variable}=1" in done.stderr
+    assert not done.stdout
+
+
+def test_the_first_rank_of_an_unknown_launcher_works_alone(monkeypatch):
+    for name, value in {"NEWRUN_TASK_RANK": "0", "FRANK": "1", "MY_RANK": "major"}.items():
+        monkeypatch.setenv(name, value)
+    assert json_lines(command(*SIMULATE, "--cell-nm=6,8,10"))
 
 
 def test_the_command_prints_each_result_once():

@@ -7,50 +7,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from polyhpc.core.srun import typed_in_srun_shell
-from polyhpc.errors import InputError, PolyhpcError
+from polyhpc.core.launch import PATIENCE_SECONDS, launched, require_only_copy
+from polyhpc.errors import PolyhpcError
 
-# Size and rank, as MPICH, Open MPI and srun set them. mpiexec may run inside srun, so srun is last.
-_LAUNCHERS = (
-    ("PMI_SIZE", "PMI_RANK"),
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-)
-_PATIENCE_SECONDS = 2.0
-
-
-def launched() -> tuple[int, int]:
-    """How many processes the launcher started, and which of them this is."""
-    if typed_in_srun_shell():
-        return 1, 0
-    for size, rank in _LAUNCHERS:
-        if size in os.environ:
-            return int(os.environ[size]), int(os.environ.get(rank, 0))
-    return 1, 0
+_LAUNCHERS = "`srun --mpi=pmi2`, or the mpiexec of the MPI that mpi4py uses"
 
 
 def world() -> Any:
     """COMM_WORLD where a launcher started several ranks, and otherwise None."""
-    size, rank = launched()
-    if size == 1:
-        return None
-    os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
-    try:
-        from mpi4py import MPI
-    except ImportError as error:
-        fault = f"{size} ranks need {error.name}; build with `make`, or install the `mpi` extra."
-    else:
-        if MPI.COMM_WORLD.size == size:
+    launch = launched()
+    if not launch.is_single:
+        os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
+        try:
+            from mpi4py import MPI
+        except ImportError as error:
+            fix = "build with `make`, or install the `mpi` extra"
+            launch.refuse(f"several ranks need {error.name}; {fix}.")
+        if MPI.COMM_WORLD.size < launch.size:
+            launch.refuse(
+                "the launcher started several processes, but MPI sees separate worlds of "
+                f"{MPI.COMM_WORLD.size}; use {_LAUNCHERS}."
+            )
+        if MPI.COMM_WORLD.size > 1:
             return MPI.COMM_WORLD
-        fault = (
-            f"the launcher started {size} processes, but MPI sees separate worlds of "
-            f"{MPI.COMM_WORLD.size}; use `srun --mpi=pmi2`, or the mpiexec beside polyhpc."
-        )
-    if rank:
-        # A launcher may kill every process when one fails, so let the first speak.
-        time.sleep(_PATIENCE_SECONDS)
-        sys.exit(InputError.exit_status)
-    raise InputError(fault)
+    require_only_copy(_LAUNCHERS)
+    return None
 
 
 @contextmanager
@@ -67,7 +48,7 @@ def ending_together(comm: Any) -> Iterator[None]:
         status = error.exit_status if isinstance(error, PolyhpcError) else 1
         all_failed = failures.Ibarrier()
         # Staggered, most widely at first, so that the lowest rank to fail ends the others unheard.
-        deadline = time.monotonic() + _PATIENCE_SECONDS + min(comm.rank, 40) ** 0.7
+        deadline = time.monotonic() + PATIENCE_SECONDS + min(comm.rank, 40) ** 0.7
         while time.monotonic() < deadline:
             if all_failed.Test():
                 if comm.rank == 0:

@@ -1,7 +1,11 @@
 """Ranks that share one case through MPI: in the memory of one node, or by messages."""
 
+import mmap
+import os
 import shutil
+import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,7 @@ from mpi4py import MPI
 from polyhpc.errors import PolyhpcError
 from polyhpc.solver.backends.ranks import Array, Ranks, aligned, aligned_bytes
 
-# MPI keeps shared memory here. Containers make it small, and filling it would crash a rank.
+# MPI keeps its own shared memory here too. Containers make it small.
 _SHARED_MEMORY = Path("/dev/shm")
 
 
@@ -24,7 +28,6 @@ class MpiRanks(Ranks):
         node = comm.Split_type(MPI.COMM_TYPE_SHARED)
         self.on_this_node = node.size
         node.Free()
-        self._windows: list[MPI.Win] = []
 
     def sum(self, values: Array) -> Array:
         return self._reduce(values, MPI.SUM)
@@ -58,22 +61,28 @@ class MpiRanks(Ranks):
         return whole[self.planes(len(whole))]
 
     def shared_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array | None:
+        """Not by `MPI_Win_allocate_shared`: where that fails on one rank, the others may never
+        return. Here each rank succeeds or fails alone, and then they compare.
+        """
         size = aligned_bytes(shape, dtype)
-        if self.on_this_node < self.size or not self.from_root(lambda: _has_room(size)):
+        if self.on_this_node < self.size:
             return None
-        self._windows.append(MPI.Win.Allocate_shared(0 if self.rank else size, comm=self.comm))
-        memory = np.frombuffer(self._windows[-1].Shared_query(0)[0], np.uint8)
-        np.array_split(memory, self.size)[self.rank].fill(0)
-        self.share_writes()
-        return aligned(memory, shape, dtype)
+        with ExitStack() as stack:
+            name = self.from_root(lambda: _shared_file(size, stack))
+            memory = self._mapped(name, size) if name else None
+            all_mapped = self.comm.allreduce(memory is not None, MPI.LAND)
+        return aligned(memory, shape, dtype) if all_mapped and memory is not None else None
+
+    def _mapped(self, name: str, size_bytes: int) -> Array | None:
+        own = self.planes(size_bytes)
+        with suppress(OSError), Path(name).open("r+b") as file:
+            # Reserved now, the pages lie near this rank, and cannot turn out to be missing later.
+            os.posix_fallocate(file.fileno(), own.start, max(len(own), 1))
+            return np.frombuffer(mmap.mmap(file.fileno(), size_bytes), np.uint8)
+        return None
 
     def share_writes(self) -> None:
-        for window in self._windows:
-            window.Fence()
-
-    def release(self) -> None:
-        while self._windows:
-            self._windows.pop().Free()
+        self.comm.Barrier()
 
     def collect_planes(self, parts: Array, block: Array) -> None:
         self.comm.Alltoallv(parts, (block, self._counts(*block.shape)))
@@ -85,6 +94,14 @@ class MpiRanks(Ranks):
         return [row * len(self.planes(nx, rank)) for rank in range(self.size)]
 
 
-def _has_room(size_bytes: int) -> bool:
-    """Half is left for MPI's own use, and for other jobs."""
-    return _SHARED_MEMORY.is_dir() and size_bytes < shutil.disk_usage(_SHARED_MEMORY).free / 2
+def _shared_file(size_bytes: int, stack: ExitStack) -> str | None:
+    """The name of a new file of zeros, or None. `stack` removes the name, and maps outlive it."""
+    with suppress(OSError):
+        # Half is left for MPI's own use, and for other jobs.
+        if size_bytes < shutil.disk_usage(_SHARED_MEMORY).free / 2:
+            descriptor, name = tempfile.mkstemp(prefix="polyhpc-", dir=_SHARED_MEMORY)
+            stack.callback(os.unlink, name)
+            stack.callback(os.close, descriptor)
+            os.ftruncate(descriptor, size_bytes)
+            return name
+    return None

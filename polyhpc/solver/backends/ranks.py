@@ -70,14 +70,11 @@ class Ranks:
         return whole
 
     def shared_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array | None:
-        """One array that every rank sees until `release`, or None if they cannot share memory."""
+        """One array that every rank sees, or None if they cannot share memory."""
         return aligned_zeros(shape, dtype)
 
     def share_writes(self) -> None:
         """Wait until every rank has made, and can see, all writes to the shared arrays."""
-
-    def release(self) -> None:
-        """Free the shared arrays."""
 
     def collect_planes(self, parts: Array, block: Array) -> None:
         """Send `parts` [every rank, own x, row], and receive this rank's as [every x, row]."""

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import petsc4py
 
-from polyhpc.solver.backends.launcher import launched
+from polyhpc.core.launch import launched
 
 
 def _start() -> None:
     # A process on its own needs no network, and MPI would otherwise listen on a TCP port.
-    alone = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"} if launched()[0] == 1 else {}
+    alone = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"} if launched().is_single else {}
     added = {name: value for name, value in alone.items() if name not in os.environ}
     os.environ.update(added)
     petsc4py.init(["polyhpc", "-no_signal_handler"])
