@@ -12,6 +12,7 @@ from polyhpc.core.material import (
     Substance,
     load_material,
 )
+from polyhpc.core.terfenol import is_terfenol
 from polyhpc.errors import InputError
 
 CUBIC, NOT_STATED = "cubic", "not stated"
@@ -20,12 +21,6 @@ UNASSIGNED, MAX_PHASES = 0, 255
 # Three digits alone are a grade of steel.
 _SAYS_NOTHING = re.compile(
     r"(?!\d{3})(phase|unknown|unnamed|default|generic|cubic|sample|none|[\W\d_])*"
-)
-# Terfenol-D is indexed under its name, as a Laves phase of the same structure, or by its formula.
-_TERFENOL_NAME = re.compile(r"\bterf|laves|mgcu2|cu2mg|^c15(?!.*steel)")
-_TERFENOL_FORMULA = re.compile(
-    r"(?=.*(tb|dy|terbium|^re?[\W_]*fe))(?=.*(fe|iron))"
-    r"(terbium|dysprosium|iron|tb|dy|fe|re?|x|[\W\d_])+"
 )
 
 
@@ -134,9 +129,7 @@ def says_nothing(substance: str) -> bool:
 
 
 def _require_terfenol(phase: Phase, name: str) -> None:
-    said = phase.substance.casefold().removesuffix(".cif")
-    has_formula = any(map(_TERFENOL_FORMULA.fullmatch, [said, *re.split(r"[\s_]", said)]))
-    if not (has_formula or says_nothing(said) or _TERFENOL_NAME.search(said)):
+    if not (is_terfenol(phase.substance) or says_nothing(phase.substance)):
         raise InputError(
             f"{name}: calls its phase '{phase.substance}', so Terfenol-D is not assumed; give "
             f"--material, with a YAML file or one of {', '.join(BUILT_IN)}."

@@ -52,9 +52,9 @@ def test_a_map_gives_the_labels_of_the_same_voxels(tmp_path):
 @pytest.mark.parametrize(
     "name",
     [
-        *("Terfenol-D", "Tb0.3Dy0.7Fe1.95", "(Tb,Dy)Fe2", "Fe2Tb", "Dy Fe2 Tb", "TbxDy1-xFe2"),
-        *("Dysprosium Terbium Iron", "RFe2 phase", "MgCu2", "Laves", "C15 type", "Phase 1", ""),
-        *("TbDyFe2 and TbFe3", "TbFe2 (Fd-3m)", "DyFe2_mp-21101", "Tb0.3Dy0.7Fe1.92.cif"),
+        *("Terfenol-D", "Tb0.3Dy0.7Fe1.95", "(Tb,Dy)Fe2", "Dy Fe2 Tb", "TbxDy1-xFe2", "Tb-Dy-Fe"),
+        *("Dysprosium Terbium Iron", "Phase 1", "", "TbDyFe2 Laves (C15)", "(Tb0.27Dy0.73)Fe2"),
+        *("Dy0.7 Fe2 Tb0.3 (Fd-3m)", "Tb3Dy7Fe20_mp-21101", "Tb0.3Dy0.7Fe1.92.cif", "Tb.3Dy.7Fe2"),
     ],
 )
 def test_terfenol_is_assumed_where_the_name_allows(name, tmp_path):
@@ -67,7 +67,9 @@ def test_terfenol_is_assumed_where_the_name_allows(name, tmp_path):
     [
         *("Copper", "ferrite", "Iron (Alpha)", "Ni", "Fe3Ga", "Fe", "Body centered ferrite", "304"),
         *("Tb-doped Fe-Ga", "Retained Fe", "Ferrite (C15 steel)", "Tb3Fe5O12", "Terbium"),
-        *("Type 304", "Alloy 718", "Interface steel"),
+        *("Type 304", "Alloy 718", "Interface steel", "SmFe2 Laves", "Tb2Fe17", "TbFe2", "DyFe2"),
+        *("MgCu2", "Laves", "Fe2Nb Laves", "RFe2", "TbDyFe3", "(Tb,Dy)2Fe17", "(Tb,Dy)6Fe23"),
+        *("Tb0.5Dy0.5Fe2", "Tb0.3Dy0.7Fe3", "TbDyFe2 oxide", "TbDyHoFe2", "Tb0.3Dy0.7(Fe,Mn)2"),
     ],
 )
 def test_another_material_is_asked_for(name, tmp_path):
