@@ -1,4 +1,4 @@
-"""A measured structure as the source of a generated one's texture, phases and grain size."""
+"""A file as the source of a generated structure's texture, phases and grain size."""
 
 import functools
 from dataclasses import dataclass
@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 from polyhpc.core.hashing import digest, digest_bytes, rounded
 from polyhpc.core.phases import Phase
 from polyhpc.core.scale import voxel_and_grain_nm
-from polyhpc.structure.formats import read_grain_map
+from polyhpc.structure.ebsd.points import NoGridError
+from polyhpc.structure.formats import EXPORT_ADVICE, SUFFIXES, read_grain_map
+from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.orientation import from_bunge, off_cube_axes
 from polyhpc.structure.read_options import ReadOptions
 from polyhpc.structure.solvable import kept_grains, numbered_phases
 
 # A plane cuts few grains through their middles. For spheres, its grains are this much smaller.
 _SECTION_OVER_BULK = 0.9
+# For a list of orientations. The domain model gives the same at any size of micrometres.
+ASSUMED_GRAIN_NM = 50e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,8 @@ class Sample:
     """What the file says of its solid phases."""
     left_out: float
     """The share of the file's voxels that are in none of these grains."""
+    is_list: bool
+    """True if the file has only orientations, so that `grain_nm` is assumed."""
 
     @functools.cached_property
     def content_id(self) -> str:
@@ -55,23 +61,40 @@ class Sample:
 
 
 def sample_of(path: Path, options: ReadOptions) -> Sample:
-    """Read any structure file. It is read once, unless it changes."""
+    """Read a structure file, a .ctf of spots or a list of Euler angles: once, unless it changes."""
     status = path.stat() if path.exists() else None
     return _read(path, options, status and (status.st_ino, status.st_mtime_ns, status.st_size))
 
 
 @functools.lru_cache(maxsize=4)
 def _read(path: Path, options: ReadOptions, version: object) -> Sample:
-    grains = read_grain_map(path, options)
+    grains, weights = _weighted_grains(path, options)
     kept = kept_grains(grains, options.phase)
     phase, facts = numbered_phases(grains, kept, merged=options.phase is not None)
-    euler, voxels, shape = grains.euler[kept], grains.voxels[kept], grains.grain_ids.shape
-    share = float(voxels.sum() / grains.grain_ids.size)
+    every = grains.voxels if weights is None else weights
+    euler, voxels, shape = grains.euler[kept], every[kept], grains.grain_ids.shape
+    share = float(grains.voxels[kept].sum() / grains.grain_ids.size)
     order = np.lexsort((off_cube_axes(from_bunge(euler).as_matrix()[:, 0]), phase))
-    grain_nm = None
+    grain_nm = None if weights is None else ASSUMED_GRAIN_NM
     if grains.cell_nm:
         _, grain_nm = voxel_and_grain_nm(shape, grains.cell_nm, len(euler) / share)
         grain_nm /= _SECTION_OVER_BULK if min(shape) == 1 else 1
-    return Sample(
-        euler[order], phase[order], voxels[order] / voxels.sum(), grain_nm, facts, 1 - share
-    )
+    fraction = voxels[order] / voxels.sum()
+    is_list = weights is not None
+    return Sample(euler[order], phase[order], fraction, grain_nm, facts, 1 - share, is_list)
+
+
+def _weighted_grains(path: Path, options: ReadOptions) -> tuple[GrainMap, NDArray | None]:
+    """The file's grains and, if they are only a list of orientations, their weights [grains]."""
+    from polyhpc.structure.ebsd.segmentation import spots_of
+    from polyhpc.structure.formats import euler_list
+
+    if path.is_file() and path.suffix.casefold() not in (*SUFFIXES, *EXPORT_ADVICE):
+        return euler_list.read(path, options)
+    try:
+        return read_grain_map(path, options), None
+    except NoGridError as error:
+        if not error.points or path.suffix.casefold() != ".ctf":
+            raise
+        spots = spots_of(error.points)
+        return spots, spots.voxels

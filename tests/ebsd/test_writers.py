@@ -123,6 +123,11 @@ def test_phases_counted_from_zero_keep_their_names(change, rewritten):
     assert voxels_by_name(path) == {"TbDyFe2": 168, "Iron": 132}
 
 
+def test_a_stray_phase_is_refused_and_not_sought_in_the_next_column(rewritten):
+    with pytest.raises(InputError, match="line 13 has phase 7"):
+        read_grain_map(rewritten("clean.ang", setting(PHASE, 7, 0)))
+
+
 def test_phase_255_was_not_indexed(rewritten):
     path = rewritten("phases_from_zero.ang", setting(PHASE, 255, slice(5)))
     assert voxels_by_name(path) == {"TbDyFe2": 163, "Iron": 132}

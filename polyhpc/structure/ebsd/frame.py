@@ -24,7 +24,7 @@ def in_euler_frame(grains: GrainMap) -> GrainMap:
     # Its columns are where the map's own axes point.
     turn = CUBIC_SYMMETRY[askew.argmin()].as_matrix() @ np.column_stack([x, y, np.cross(x, y)])
     signs, order = np.rint(turn.sum(axis=0)), np.abs(turn).argmax(axis=1)
-    ids = np.flip(grains.grain_ids, np.flatnonzero(signs < 0).tolist()).transpose(order)
+    ids = np.flip(grains.grain_ids, tuple(np.flatnonzero(signs < 0))).transpose(order)
     dx, dy, dz = (grains.spacing[axis] for axis in order)
     along_x, along_y, along_z = (
         "−" * int(sign < 0) + "xyz"[axis] for sign, axis in zip(signs, order.argsort(), strict=True)

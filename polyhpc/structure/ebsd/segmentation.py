@@ -48,9 +48,12 @@ def grains_of(points: Points, options: ReadOptions) -> GrainMap:
     number[kept] = np.arange(len(kept))
     phase = np.zeros(region.max() + 1, np.int32)
     phase[region] = points.phase
+    columns, rows, layers = grid.point.shape
     scan = Scan(
-        len(points.lines),
-        *grid.point.shape,
+        points=len(points.lines),
+        columns=columns,
+        rows=rows,
+        layers=layers,
         grid="square" if grid.shifted_rows is None else "hexagonal",
         step_um=grid.step_um[0],
         indexed=int(indexed.sum()),

@@ -1,7 +1,9 @@
 """EDAX's .ang maps. A row has three Euler angles, x, y, image quality, confidence and phase."""
 
+import contextlib
+import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -88,31 +90,35 @@ def _has_orientation(euler: NDArray[np.float64], scores: NDArray[np.float64]) ->
 def _written_phases(
     path: Path, rows: NDArray[np.float64], indexed: NDArray[np.bool_], listed: Collection[int]
 ) -> NDArray[np.int32]:
-    """The first column of whole numbers, unless a later one tells the `listed` phases apart."""
+    """The first column of whole numbers, or a later one if only that tells the `listed` apart."""
     if rows.shape[1] <= _PHASE_COLUMNS[0]:
         return np.zeros(len(rows), np.int32)
-    whole = []
-    for column in _PHASE_COLUMNS:
-        try:
-            found = (
-                rows[:, column:] if column < rows.shape[1] else _table(path, [0, column])[1][:, 1:]
-            )
-        except InputError:  # Some programs fill the later columns with rubbish.
-            break
-        if not found.size:
-            break
-        written = np.where(indexed, np.nan_to_num(found[:, 0], nan=-1), -1)
-        if (written % 1 == 0).all() and np.abs(written).max() <= NO_PHASE:
-            present = {*np.unique(written)} - {-1, NO_PHASE}
-            if present <= {0, *listed} and len(present) >= min(len(listed), 2):
-                return written.astype(np.int32)
-            whole.append(written.astype(np.int32))
-    if not whole:
+    first = None
+    for column in itertools.chain([rows[:, _PHASE_COLUMNS[0]]], _later_columns(path)):
+        written = np.where(indexed, np.nan_to_num(column, nan=-1), -1)
+        if (written % 1).any() or np.abs(written).max() > NO_PHASE:
+            continue
+        present = {*np.unique(written)} - {-1, NO_PHASE}
+        if first is None:
+            first = written.astype(np.int32)
+            if len(present) > 1 or len(listed) < 2:
+                break
+        elif len(present) > 1 and present <= {0, *listed}:
+            return written.astype(np.int32)
+    if first is None:
         raise InputError(
             f"{path}: neither its 8th column nor a later one holds whole numbers of phases; export "
             "the map with the phase in the 8th."
         )
-    return whole[0]
+    return first
+
+
+def _later_columns(path: Path) -> Iterator[NDArray[np.float64]]:
+    """Each is read only if it is needed, since some programs fill them with rubbish."""
+    with contextlib.suppress(InputError):
+        for column in _PHASE_COLUMNS[1:]:
+            _, rows, _ = _table(path, [0, column])
+            yield from rows.T[1:]
 
 
 def _require_ang(header: Sequence[Line], first: Line | None, path: Path) -> None:
