@@ -7,7 +7,6 @@ import typer
 
 from polyhpc.cli.common import Json, StructureFile, print_json
 from polyhpc.cli.flags import MATERIALS, READ_OPTIONS, parsed, with_flags
-from polyhpc.errors import InputError
 from polyhpc.structure.units import sides_text
 
 commands = typer.Typer()
@@ -33,6 +32,7 @@ def generate(
     from polyhpc.structure import generator
     from polyhpc.structure.formats.npz import require_npz, write_npz
     from polyhpc.structure.read_options import ReadOptions
+    from polyhpc.structure.sampling import ASSUMED_GRAIN_NM
     from polyhpc.structure.settings import GeneratorSettings
 
     settings, reading = parsed(context, GeneratorSettings), parsed(context, ReadOptions)
@@ -48,7 +48,17 @@ def generate(
         names = {one.number: f"phase {one}" if one.number else "pores" for one in structure.phases}
         parts += [f"{shares[number]:.1%} {name}" for number, name in names.items()]
     print(f"{output}: {', '.join(parts)}")
-    if (sample := generator.sample_for(settings, reading)) and sample.left_out:
+    sample = generator.sample_for(settings, reading)
+    if sample and sample.is_list:
+        size = (
+            ""
+            if settings.has_cell_size
+            else f"; grains of {ASSUMED_GRAIN_NM / 1e3:g} µm are assumed"
+        )
+        print(
+            f"{settings.texture_from} is read as a list of {len(sample.euler):,} orientations{size}"
+        )
+    if sample and sample.left_out:
         print(f"{sample.left_out:.1%} of {settings.texture_from} is in no grain that was copied")
 
 
@@ -64,10 +74,11 @@ def inspect(
         Path | None, typer.Option(help="Draw the grains and pole figures in this .png or .pdf.")
     ] = None,
 ) -> None:
-    """Describe a structure file, and say whether it can be solved."""
+    """Give a structure's saturation strain, describe it, and say whether it can be solved."""
     from polyhpc.core.material import Materials
-    from polyhpc.structure.formats import prepare_to_solve, read_grain_map
+    from polyhpc.structure.formats import read_grain_map
     from polyhpc.structure.read_options import ReadOptions
+    from polyhpc.workflows.inspection import inspected
 
     options, materials = parsed(context, ReadOptions), parsed(context, Materials)
     if plot:
@@ -75,29 +86,22 @@ def inspect(
         from polyhpc.report.structure import plot_structure
 
         require_picture(plot)
-    grain_map = read_grain_map(structure, options)
-    facts = grain_map.describe()
-    magnet = next(iter(materials.magnets), None)
-    facts["saturation_ppm"] = magnet and (1e6 * grain_map.saturation(magnet)).tolist()
-    facts["saturation_material"] = magnet and magnet.shown_name
-    try:
-        prepare_to_solve(grain_map, options, materials)
-        facts["cannot_solve"] = None
-    except InputError as refusal:
-        facts["cannot_solve"] = str(refusal).removeprefix(f"{structure}: ")
+    facts, solved = inspected(read_grain_map(structure, options), options, materials)
     if as_json:
         print_json(facts)
     else:
         _print_facts(facts)
     if plot:
-        plot_structure(plot, grain_map)
+        plot_structure(plot, solved)
 
 
 def _print_facts(facts: dict[str, Any]) -> None:
     largest = facts["largest_grain"]
     angles = ", ".join(f"{angle:.4f}" for angle in largest["euler"])
     ready = "yes" if facts["cell_nm"] else "yes, if simulate is given --cell-nm"
+    strain, formula = (_xyz_text(facts[key]) for key in ("saturation_strain_ppm", "saturation_ppm"))
     lines = {
+        "saturation": strain and f"{strain}: what a gauge on the free sample reads",
         "structure": facts["structure"],
         "map": facts["scan"] and _scan_text(facts["scan"]),
         "shape": f"{sides_text(facts['shape'])} voxels",
@@ -112,9 +116,7 @@ def _print_facts(facts: dict[str, Any]) -> None:
         ),
         "unassigned": f"{facts['unassigned_voxels']} voxels",
         "texture": facts["texture"],
-        "saturation": facts["saturation_ppm"]
-        and ", ".join(f"{ppm:.1f}" for ppm in facts["saturation_ppm"])
-        + f" ppm along x, y, z, as {facts['saturation_material']}",
+        "mean eigenstrain": formula and f"{formula}, saturated as {facts['saturation_material']}",
         "can be solved": f"no: {facts['cannot_solve']}" if facts["cannot_solve"] else ready,
     }
     for label, value in lines.items():
@@ -122,11 +124,19 @@ def _print_facts(facts: dict[str, Any]) -> None:
             print(f"{label:<17}{value}")
 
 
+def _xyz_text(ppm: list[float | None] | None) -> str | None:
+    parts = ("none" if one is None else f"{one:.1f}" for one in ppm or ())
+    return f"{', '.join(parts)} ppm along x, y, z" if ppm else None
+
+
 def _scan_text(scan: dict[str, Any]) -> str:
+    sides = [scan["columns"], scan["rows"], *[scan["layers"]] * (scan["layers"] > 1)]
+    low = scan["low_confidence"] / scan["points"]
     return (
-        f"{scan['points']:,} points, {scan['columns']} × {scan['rows']} on a {scan['grid']} grid "
+        f"{scan['points']:,} points, {sides_text(sides)} on a {scan['grid']} grid "
         f"of {scan['step_um']:g} µm; {scan['indexed'] / scan['points']:.1%} indexed, "
-        f"{scan['specks'] / scan['points']:.1%} in specks that joined a neighbour"
+        + (f"not counting {low:.1%} of low confidence, " if low else "")
+        + f"{scan['specks'] / scan['points']:.1%} in specks that joined a neighbour"
     )
 
 

@@ -14,7 +14,7 @@ from polyhpc.core.material import Material
 from polyhpc.core.phases import CUBIC, NOT_STATED
 from polyhpc.errors import InputError
 from polyhpc.structure.graph import shared_faces
-from polyhpc.structure.microstructure import count_voxels
+from polyhpc.structure.microstructure import count_voxels, thinned
 from polyhpc.structure.orientation import from_bunge, off_cube_axes
 from polyhpc.structure.units import Edges, stated_cell_nm
 
@@ -119,27 +119,23 @@ class GrainMap:
             "scan": self.scan and asdict(self.scan),
         }
 
-    def saturation(self, material: Material, kept: NDArray[np.bool_] | bool = True) -> NDArray:
-        """[3]: the mean eigenstrain of the `kept` grains along x, y and z, saturated that way."""
-        volumes = self.voxels * (kept & (self.grain_phases() != PORE))
+    def saturation(self, material: Material, kept: NDArray[np.bool_] | None = None) -> NDArray:
+        """[3]: the mean eigenstrain along x, y and z, saturated that way, of all or the `kept`."""
+        volumes = self.voxels * (self.grain_phases() != PORE) * (1 if kept is None else kept)
         of_grains = off_cube_axes(from_bunge(self.euler).as_matrix())
         off_axes = volumes @ of_grains / max(volumes.sum(), 1)
         return material.lambda100 + (material.lambda111 - material.lambda100) * off_axes
 
     def coarsened(self, factor: int) -> "GrainMap":
         """The same box in voxels about `factor` times as long, each of the grain at its centre."""
-        fine = np.array(self.grain_ids.shape)
-        coarse = np.maximum(np.rint(fine / factor), 1).astype(int)
-        centres = ((2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(fine, coarse, strict=True))
-        ids = self.grain_ids[np.ix_(*centres)]
+        ids, spacing = thinned(self.grain_ids, self.spacing, factor)
         grain_ids, left = renumber(np.where(ids < self.grains, ids, -1), 0, self.path)
-        dx, dy, dz = (np.array(self.spacing) * fine / coarse).tolist()
         return replace(
             self,
             grain_ids=grain_ids,
             file_ids=self.file_ids[left],
             euler=self.euler[left],
-            spacing=(dx, dy, dz),
+            spacing=spacing,
             # A placeholder size stays one.
             unit=self.unit if self.cell_nm else None,
             phases=self.grain_phases()[left],

@@ -104,6 +104,19 @@ class Microstructure:
         edges = self.cell_edges_nm(cell_nm)
         return self if edges == self.cell_nm else replace(self, cell_nm=edges)
 
+    def coarsened(self, factor: int) -> "Microstructure":
+        """The same box in `thinned` voxels, which keep their aspect and have no size."""
+        ids, aspect = thinned(self.grain_ids, self.cell_nm or self.aspect, factor)
+        left, renumbered = np.unique(ids, return_inverse=True)
+        return replace(
+            self,
+            grain_ids=renumbered.astype(np.int32),
+            euler=self.euler[left],
+            phase=self.grain_phases()[left],
+            cell_nm=None,
+            aspect=aspect,
+        )
+
     def content_id(self) -> str:
         """A hash of the voxels, their size, the orientations and the phases, but not the name."""
         cell = np.array(self.cell_nm or self.aspect, dtype=float).tolist()
@@ -114,6 +127,17 @@ class Microstructure:
             if array is not None
         ]
         return digest([self.shape, self.cell_nm is None, cell, *hashes])
+
+
+def thinned(
+    grain_ids: NDArray[np.int32], edges: Sequence[float], factor: int
+) -> tuple[NDArray[np.int32], tuple[float, float, float]]:
+    """The ids at the centres of voxels about `factor` times as long, and those voxels' edges."""
+    fine = np.array(grain_ids.shape)
+    coarse = np.maximum(np.rint(fine / factor), 1).astype(int)
+    centres = ((2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(fine, coarse, strict=True))
+    dx, dy, dz = (np.array(edges) * fine / coarse).tolist()
+    return grain_ids[np.ix_(*centres)], (dx, dy, dz)
 
 
 def scaled_edges(own: Sequence[float], override: Sequence[float]) -> tuple[float, float, float]:

@@ -17,7 +17,7 @@ def _plus(a: Tensor, scale: Scalar, b: Tensor) -> Tensor:
     return voxel.plus(a[:3], scale, b[:3]) + voxel.plus(a[3:], scale, b[3:])
 
 
-def _work(a: Tensor, b: Tensor) -> Scalar:
+def contracted(a: Tensor, b: Tensor) -> Scalar:
     normal = a[0] * b[0] + a[1] * b[1] + (a[0] + a[1]) * (b[0] + b[1]) + 3 * a[5] * b[5]
     return normal + 2 * voxel.dot(a[2:5], b[2:5])
 
@@ -39,16 +39,16 @@ def add_uniform(c: Moduli, numbers: Numbers, field: Tensor) -> Outcome:
 def stress_of(c: Moduli, numbers: Numbers, orientation: Quaternion, strain: Tensor) -> Outcome:
     """The stress, and its work on the strain."""
     stress = _hooke(c, orientation, strain)
-    return (stress,), (_work(stress, strain),)
+    return (stress,), (contracted(stress, strain),)
 
 
 def work(c: Moduli, numbers: Numbers, stress: Tensor, strain: Tensor) -> Outcome:
-    return (), (_work(stress, strain),)
+    return (), (contracted(stress, strain),)
 
 
 def uniform_energy(c: Moduli, numbers: Numbers, strain: Tensor) -> Outcome:
     """The strain's work in the uniform medium, whose `Moduli.bulk` is `numbers[0]`."""
-    return (), (_work(strain[:5] + (numbers[0] * strain[5],), strain),)  # noqa: RUF005
+    return (), (contracted(strain[:5] + (numbers[0] * strain[5],), strain),)  # noqa: RUF005
 
 
 def search(
@@ -57,7 +57,7 @@ def search(
     """The next direction, which keeps `numbers[0]` of the last, its stress, and the curvature."""
     along = _plus(relief, numbers[0], along)
     effect = _hooke(c, orientation, along)
-    return (along, effect), (_work(effect, along),)
+    return (along, effect), (contracted(effect, along),)
 
 
 def advance(

@@ -33,7 +33,7 @@ _RECENT = 4
 _NEAR = 1e-2
 _ROUNDING = 1e-7
 # A unit strain xx, yy or zz, or a unit engineering shear yz, xz or xy, as in `formulas`.
-_UNIT_STRAINS = (
+UNIT_STRAINS = (
     (2 / 3, -1 / 3, 0, 0, 0, 1 / 3),
     (-1 / 3, 2 / 3, 0, 0, 0, 1 / 3),
     (-1 / 3, -1 / 3, 0, 0, 0, 1 / 3),
@@ -47,9 +47,9 @@ def effective_stiffness(case: Case | None, ranks: Ranks) -> Result:
     """The one result of a case, on every rank. Rank 0 has the case."""
     began = time.perf_counter()
     ranks.from_root(lambda: case and carried_axes(case, range(3)))
-    box, strains, by_place = _Box(Blocks(case, ranks)), [], {}
+    box, strains, by_place = ElasticBox(Blocks(case, ranks)), [], {}
     evaluations, errors = 0, []
-    for column, mean_strain in enumerate(_UNIT_STRAINS, 1):
+    for column, mean_strain in enumerate(UNIT_STRAINS, 1):
         strain, iterations, error = box.relaxed(mean_strain)
         strains.append(strain)
         evaluations += iterations
@@ -68,7 +68,9 @@ def effective_stiffness(case: Case | None, ranks: Ranks) -> Result:
     )
 
 
-class _Box:
+class ElasticBox:
+    """A structure that is strained at fixed magnetisation."""
+
     def __init__(self, blocks: Blocks) -> None:
         self._blocks, conditions = blocks, blocks.outline.conditions
         moduli = conditions.materials.moduli_gpa()
@@ -115,6 +117,11 @@ class _Box:
         self._run(formulas.stress_of, (), (self._blocks.orientation, strain), (self._stress,))
         works = (self._run(formulas.work, (), (self._stress, other), ()) for other in others)
         return [self._unit_gpa * work for work in works]
+
+    def grain_stresses(self, strain: Array) -> formulas.Tensor:
+        """Each grain's mean stress under this strain, as six arrays [grains]."""
+        self._run(formulas.stress_of, (), (self._blocks.orientation, strain), (self._stress,))
+        return tuple(self._blocks.grain_means(self._stress, row) for row in range(6))
 
     def _relieve(self) -> None:
         """Find the compatible strain that would balance the stress in the uniform medium."""
