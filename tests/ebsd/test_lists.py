@@ -76,6 +76,7 @@ def test_a_list_gives_its_orientations_their_shares(kind, line_end, tmp_path):
         (text(EULER_DEG[:, [1, 0, 2]]), "line 3 is past 180°"),
         (text(ROWS * [1, 1, 1, -1]), "line 1 needs"),
         (text(ROWS) + "1 2\n", "line 5 .* is not a row"),
+        ("phi1 Phi phi2\n1 n/a 3\n" + text(EULER_DEG), "line 2 .* is neither"),
         ("0.3 0.7 0.2\n", "give --radians or --degrees"),
         ("% MTEX ODF\n%% radial component:\n" + text(ROWS), "export_VPSC"),
         ("Dear Ann,\n", "has no row of three Euler angles"),

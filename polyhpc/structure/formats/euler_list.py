@@ -13,7 +13,14 @@ from polyhpc.core.files import require_content
 from polyhpc.core.text import read_text
 from polyhpc.errors import InputError
 from polyhpc.structure.ebsd.points import LAUE_CLASS_OF, Crystal
-from polyhpc.structure.ebsd.text import Line, read_header, read_rows, row_width, written_in_radians
+from polyhpc.structure.ebsd.text import (
+    NUMBER,
+    Line,
+    read_header,
+    read_rows,
+    row_width,
+    written_in_radians,
+)
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.orientation import from_bunge, to_bunge
 from polyhpc.structure.read_options import ReadOptions
@@ -120,6 +127,14 @@ def _first_row(stream: io.StringIO, path: Path) -> tuple[list[Line], Line]:
         raise InputError(
             f"{path}: is no known kind of structure file, and has no row of three Euler angles; "
             "give one or the other."
+        )
+    # A first row with one bad cell would pass for a title.
+    above = header[-1].text if header and not _headings(header[-1:]) else ""
+    numbers = [cell for cell in re.split(r"[\s,;]+", above) if re.fullmatch(NUMBER, cell)]
+    if len(numbers) >= row_width(first) - 1 and not above.startswith(("% ", "# ")):
+        raise InputError(
+            f"{path}: {header[-1]} is neither a row of numbers nor a heading; correct it, or if it "
+            "is a title, start it with `# `."
         )
     return header, first
 
