@@ -61,8 +61,8 @@ class MpiRanks(Ranks):
         return whole[self.planes(len(whole))]
 
     def shared_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array | None:
-        """Not by `MPI_Win_allocate_shared`: where that fails on one rank, the others may never
-        return. Here each rank succeeds or fails alone, and then they compare.
+        """Not by `MPI_Win_allocate_shared`: where that fails on one rank, MPI promises nothing of
+        the others. Here each rank succeeds or fails alone, and then they compare.
         """
         size = aligned_bytes(shape, dtype)
         if self.on_this_node < self.size:
