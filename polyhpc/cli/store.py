@@ -40,12 +40,18 @@ def verify(store: Store, as_json: Json = False) -> None:
 
     facts = status(store, thorough=True)
     if as_json:
-        print_json({key: facts[key] for key in ("store", "shards", "labels", "damaged")})
+        print_json({key: facts[key] for key in ("store", "shards", "labels", "damaged", "lost")})
     else:
-        print(f"{store}: {facts['shards']} shards are intact, with {facts['labels']} labels")
-        for path in facts["damaged"]:
-            print(f"damaged: {path}")
+        state = "remain" if facts["lost"] else "are intact"
+        print(f"{store}: {facts['shards']} shards {state}, with {facts['labels']} labels")
+        _print_damage(facts)
     _refuse_damage(facts["damaged"], store)
+    if lost := facts["lost"]:
+        raise PolyhpcError(
+            f"{store}: has lost {sum(len(curve['fields_kA_m']) for curve in lost)} imported "
+            f"labels with {lost[0]['shard']}, and no launch can remake them. Import their table "
+            "again, or restore the shard from a backup. To give them up, delete that file."
+        )
 
 
 @commands.command(epilog="Example: polyhpc compact runs/example")
@@ -87,15 +93,24 @@ def import_labels(
         Path,
         typer.Argument(
             metavar="TABLE_OR_FOLDER",
-            help="A CSV or .xlsx file with the columns structure (a file), field_kA_m, "
-            "lambda_eff and, for a preload, stress_mpa; or a folder of "
+            help="A CSV or .xlsx file with the columns structure (a file), field_kA_m, any of "
+            "strain, stroke, polarisation_T and flux_density_T, and for a preload stress_mpa; or "
+            "a folder of "
             "structure-N/{feature,neighbor,property}.txt.",
         ),
     ],
     store: Store,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Overwrite labels that the store has otherwise.")
+        bool,
+        typer.Option("--replace", help="Replace the store's curves with the table's."),
     ] = False,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=HEADING",
+            help="Name a column by its heading or number, as in field_Oe=3; may be repeated.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Put your own measurements, or a data set in the layout of Dai et al., in a store."""
@@ -107,7 +122,9 @@ def import_labels(
     options = parsed(context, ReadOptions)
     cell = parsed(context, VoxelSize).edges_nm
     if not source.is_dir():
-        imported = import_measurements(source, store, cell, options, replace)
+        imported = import_measurements(source, store, cell, options, replace, column or ())
+    elif column:
+        raise InputError(f"{source}: graph tables have fixed columns; drop --column.")
     elif typed_keys(context, VoxelSize, ReadOptions).keys() - {"degrees"}:
         raise InputError(f"{source}: graph tables have no voxels; drop the flags that need them.")
     else:
@@ -116,31 +133,23 @@ def import_labels(
 
 
 def _print_imported(imported: "Imported", store: Path, as_json: bool) -> None:
-    for path in imported.set_aside:
-        print(f"polyhpc: a damaged shard was set aside as {path}", file=sys.stderr)
-    for name in imported.superseded:
-        print(f"polyhpc: {name} has changed, so its earlier labels are superseded", file=sys.stderr)
-    for name in imported.namesakes:
-        print(
-            f"polyhpc: the store keeps another structure of the same name; if that is an earlier "
-            f"version of the file, run `polyhpc remove {store} --structure {name}`",
-            file=sys.stderr,
-        )
-    for name in imported.like_strokes:
-        print(
-            f"polyhpc: {name} is exactly 0 at zero field under a preload, as a stroke is; it is "
-            "stored as λeff, which is measured from the unloaded state",
-            file=sys.stderr,
-        )
+    from polyhpc.core.display import display
+
+    for note in imported.notes:
+        print(f"polyhpc: {note}", file=sys.stderr)
     if as_json:
-        print_json(vars(imported) | {"set_aside": [str(path) for path in imported.set_aside]})
+        facts = vars(imported).copy()
+        print_json(facts.pop("ranges") | facts)
         return
-    (low_field, high_field), (low, high) = imported.fields_kA_m, imported.lambda_eff
+    ranges = [
+        f"{name} from {display(name).text(low)} to {display(name).with_unit(high)}"
+        for name, (low, high) in imported.ranges.items()
+    ]
+    low_field, high_field = imported.fields_kA_m
     print(
         f"{store}: {imported.structures} structures, {imported.grains} grains, "
         f"{imported.labels} labels ({imported.new_labels} new)\n"
-        f"fields from {low_field:g} to {high_field:g} kA/m, "
-        f"λeff from {1e6 * low:.1f} to {1e6 * high:.1f} ppm"
+        f"fields from {low_field:g} to {high_field:g} kA/m, {', '.join(ranges)}"
     )
     if any(imported.stress_mpa):
         print(f"preloads of {_abridged(imported.stress_mpa)} MPa, negative in compression")
@@ -246,10 +255,7 @@ def _print_status(facts: dict[str, Any]) -> None:
             print(f"{label:<14}{value}")
     if facts["groups"]:
         _print_groups(facts["groups"])
-    for path in facts["damaged"]:
-        print(f"damaged: {path}")
-    for path in facts["set_aside"]:
-        print(f"set aside as damaged: {path}")
+    _print_damage(facts)
     for failure in facts["failures"][:MOST_LISTED]:
         reason = " ".join(failure["reason"].split())
         name = " at ".join(filter(None, (failure["structure"], failure["swept"])))
@@ -258,6 +264,22 @@ def _print_status(facts: dict[str, Any]) -> None:
         print(f"and {facts['failed'] - MOST_LISTED} more; --json lists them all")
     if facts["failed"]:
         print("To run these again: polyhpc launch-campaign CONFIG --retry-failed")
+
+
+def _print_damage(facts: dict[str, Any]) -> None:
+    for path in facts["damaged"]:
+        print(f"damaged: {path}")
+    for path in facts["set_aside"]:
+        print(f"set aside as damaged: {path}")
+    if facts["set_aside"] and not facts["lost"]:
+        print("If an earlier release imported measurements into this store, import them again.")
+    for curve in facts["lost"][:MOST_LISTED]:
+        print(
+            f"lost: the measurements of {curve['structure']} at {curve['stress_mpa']:g} MPa and "
+            f"{_abridged(curve['fields_kA_m'])} kA/m"
+        )
+    if len(facts["lost"]) > MOST_LISTED:
+        print(f"and {len(facts['lost']) - MOST_LISTED} more curves; --json lists them all")
 
 
 def _refuse_damage(damaged: list[str], store: Path) -> None:

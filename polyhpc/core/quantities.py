@@ -75,6 +75,8 @@ QUANTITIES = {
         _with_parts("mean_stress_mpa", "MPa", "mean stress", TENSOR_COMPONENTS, "stress_{}_mpa"),
         _with_parts("energies_J_m3", "J/m3", "mean energy", ENERGY_TERMS, "{}_J_m3"),
         Quantity("polarisation_T", "T", "property", "mean of mu0 Ms m along the field"),
+        Quantity("flux_density_T", "T", "property", "mean of B along the field"),
+        Quantity("stroke", "strain", "property", "strain along the field, less that at zero field"),
         Quantity(
             "d33_nm_A", "nm/A", "property", "slope of the strain along the field, at fixed stress"
         ),
@@ -98,6 +100,11 @@ QUANTITIES = {
 }
 COLUMNS = {name: quantity for quantity in QUANTITIES.values() for name in quantity.column_names}
 """For each column of a table, the quantity that it is, or is a part of."""
+_NAMED = {
+    one.name: one
+    for whole in QUANTITIES.values()
+    for one in (whole, *(whole._column_of.values() if whole.parts else ()))
+}
 
 
 def strain_along(direction: Sequence[float], strain: Sequence[Any]) -> Any:
@@ -119,7 +126,7 @@ class Result:
     """What a method found at one field. `result.lambda_eff` is `result.values["lambda_eff"]`."""
 
     values: Mapping[str, Any]
-    """By the names in `QUANTITIES`, in their units. They are plain values, ready for JSON."""
+    """By the names in `QUANTITIES` or `COLUMNS`, in their units, as plain values for JSON."""
     grain_lambda: NDArray[np.float64] | None = None
     """[grains]: each grain's mean of the xx eigenstrain."""
 
@@ -131,6 +138,6 @@ class Result:
     def row(self) -> dict[Quantity, Any]:
         """The values as one row of a table, with a column for each part of a quantity."""
         row: dict[Quantity, Any] = {}
-        for name in sorted(self.values, key=list(QUANTITIES).index):
-            row |= QUANTITIES[name].columns(self.values[name])
+        for name in sorted(self.values, key=list(_NAMED).index):
+            row |= _NAMED[name].columns(self.values[name])
         return row

@@ -81,10 +81,7 @@ def choose_targets(
         physics: The conditions of the labels.
     """
     if not asked:
-        usual = (LAMBDA_EFF, STROKE, POLARISATION) if physics.numerics.method == "domains" else ()
-        asked = [name for name in usual if name in held] or [
-            LAMBDA_EFF if physics.method.is_magnetic else "stiffness_gpa"
-        ]
+        asked = _usual_targets(held, physics)
     ties = _can_tie(inputs, physics)
     meanings = {name: [name] for name in held} | {
         quantity.name: [name for name in quantity.column_names if name in held]
@@ -103,6 +100,16 @@ def choose_targets(
     return tuple(sorted(dict.fromkeys(targets), key=lambda name: name != LAMBDA_EFF))
 
 
+def _usual_targets(held: Sequence[str], physics: Conditions) -> list[str]:
+    if not physics.method.is_magnetic:
+        return ["stiffness_gpa"]
+    if LAMBDA_EFF in held and physics.numerics.method != "domains":
+        return [LAMBDA_EFF]
+    # A total strain that was measured under a preload gives no stroke without the field 0.
+    usual = LAMBDA_EFF, STROKE if STROKE in held or LAMBDA_EFF in held else STRAIN, POLARISATION
+    return [name for name in usual if name in held] or [LAMBDA_EFF]
+
+
 def _can_tie(inputs: Sequence[str], physics: Conditions) -> bool:
     """The preload lies along x, so only there is it the stroke's partner."""
     along_x = physics.load.field_direction == (1, 0, 0)
@@ -111,7 +118,9 @@ def _can_tie(inputs: Sequence[str], physics: Conditions) -> bool:
 
 def _lacking(key: str, held: Sequence[str]) -> str:
     if key == STROKE:
-        return "is measured from zero field on a free sample; add the field 0 to the campaign"
+        return (
+            "is measured from zero field on a free sample; add the field 0 to the campaign or table"
+        )
     if key in map(plain_key, SLOPES):
         return (
             "comes from the slopes of a model of method domains with the field along x; give a "

@@ -2,6 +2,10 @@
 
 A shard is deleted only after a newer one that holds its cases has been published and read back.
 The worst that a race or a kill leaves is a case in two shards, which readers count once.
+
+A merge must not bring back what a removal took while it ran. So it writes its draft, then checks
+that the old shards are still there, and then renames the draft. A removal deletes shards, then
+drafts, and then looks again. It therefore either stops the merge or finds the merged shard.
 """
 
 import math
@@ -12,9 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from polyhpc.store import schema
-from polyhpc.store.folder import StoreFolder
+from polyhpc.store.folder import StoreFolder, curve_list
 from polyhpc.store.records import SolvedCase, preference
-from polyhpc.store.shard import Shard, ShardDamaged, ShardGone
+from polyhpc.store.shard import REPLACEMENT_DRAFT, Shard, ShardDamaged, ShardGone
 
 FULL_BYTES = 16 * 2**20
 # Writers merge only shards of like size, this many or more at a time, so that a case is rewritten
@@ -89,17 +93,29 @@ def _merge(folder: StoreFolder, shards: Sequence[Shard]) -> None:
     if len(merged) > 1:
         cases.sort(key=lambda case: preference(case.unconverged, case.made_ns))
         folder.create()
-        replace_shards(folder, merged, {case.id: case for case in cases}.values())
+        with suppress(ShardGone):
+            replace_shards(folder, merged, {case.id: case for case in cases}.values())
 
 
 def replace_shards(folder: StoreFolder, old: Sequence[Shard], cases: Iterable[SolvedCase]) -> None:
-    """Publish `cases` and read them back, and only then delete the `old` shards."""
-    for shard in folder.publish(cases):
+    """Publish `cases` and read them back, and only then delete the `old` shards.
+
+    Raises `ShardGone`, and deletes nothing, if another process has got there first.
+    """
+    for shard in folder.publish(cases, old):
         with suppress(ShardGone):
             shard.check()
     with folder.writing():
         for shard in old:
             shard.path.unlink(missing_ok=True)
+            curve_list(shard.path).unlink(missing_ok=True)
+
+
+def cancel_replacements(folder: StoreFolder) -> None:
+    """Stop every `replace_shards` that has checked its old shards and not yet published."""
+    with folder.writing():
+        for draft in folder.shard_folder.glob(f"{REPLACEMENT_DRAFT}*"):
+            draft.unlink(missing_ok=True)
 
 
 def _remove_litter(folder: StoreFolder) -> None:

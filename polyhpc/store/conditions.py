@@ -107,6 +107,11 @@ class StoredConditions:
         return self._id_without(*ACCURACY_KEYS, "revision")
 
     @property
+    def curve(self) -> str:
+        """The `group_id` of imported labels, which make a curve at each preload; otherwise ""."""
+        return self.group_id if "source" in self.keys else ""
+
+    @property
     def is_loop(self) -> bool:
         """Whether the fields were visited as listed, and not each by a descent from saturation."""
         return self.keys.get("field_order") == "given"
@@ -165,8 +170,21 @@ class StoredConditions:
 
 @functools.lru_cache(maxsize=4096)
 def from_text(text: str) -> StoredConditions:
-    """One shared value for each text, so that its ids are worked out once for all shards."""
-    return StoredConditions(text)
+    """One shared value for each text, so that its ids are worked out once for all shards.
+
+    An earlier release may have stored keys that the method is now known to ignore. They go.
+    """
+    keys = json.loads(text)
+    ignored = METHODS[keys["method"]].ignores if keys.get("method") in METHODS else ()
+
+    def used(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        return {
+            key: used(value, f"{prefix}{key}.") if isinstance(value, dict) else value
+            for key, value in values.items()
+            if without_phase(prefix + key) not in ignored
+        }
+
+    return StoredConditions(json.dumps(used(keys), sort_keys=True))
 
 
 def direction_text(direction: Sequence[float]) -> str:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from polyhpc.core.files import require_writable
-from polyhpc.core.spreadsheet import write_csv
 from polyhpc.errors import InputError
 from polyhpc.store.reader import Snapshot, open_store
+from polyhpc.support.files import require_writable
+from polyhpc.support.spreadsheet import write_csv
 
 
 def export(

@@ -2,21 +2,24 @@
 
 import errno
 import json
+import socket
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import h5py
 
-from polyhpc.core.files import published, require_writable
 from polyhpc.errors import InputError, PolyhpcError
 from polyhpc.store import schema
 from polyhpc.store.records import Failure, SolvedCase
 from polyhpc.store.shard import Shard, ShardDamaged, ShardGone, require_version
+from polyhpc.support.files import published, require_writable
 
 T = TypeVar("T")
 
@@ -24,6 +27,14 @@ T = TypeVar("T")
 ALWAYS_CHECKED_BYTES = 256 * 2**20
 # NFS may list a deleted file for up to a minute.
 STALE_LISTING_SECONDS = 90
+_SIGHTINGS = ".sightings.json"
+
+
+class Home(NamedTuple):
+    """The machine on which a store was made, and where it has stood. The last path is today's."""
+
+    host: str
+    paths: list[str]
 
 
 class StoreFolder:
@@ -32,6 +43,7 @@ class StoreFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.marker = self.path / "store.json"
+        self.home_file = self.path / "home.json"
         self.shard_folder = self.path / "shards"
         self.failure_folder = self.path / "failures"
         self.damaged_folder = self.path / "damaged"
@@ -75,6 +87,29 @@ class StoreFolder:
             if not self.exists() or self.require() < schema.FORMAT_VERSION:
                 with published(self.marker) as draft:
                     draft.write_text(json.dumps({"version": schema.FORMAT_VERSION}) + "\n")
+            self._record_home()
+
+    @cached_property
+    def home(self) -> Home:
+        """It is kept outside `shards/`, so that it tells this store's files from a joined one's."""
+        host, paths = _read_json(self.home_file) or (socket.gethostname(), [])
+        here = str(self.path.resolve())
+        return Home(host, [*(path for path in paths if path != here), here])
+
+    def _record_home(self) -> None:
+        if _read_json(self.home_file) != list(self.home):
+            _write_json(self.home_file, self.home)
+
+    def sightings(self) -> list[dict[str, Any]]:
+        """What `FileVersions` has recorded. They lie among the shards, and so are joined too."""
+        names = [name for name in _names(self.shard_folder) if name.endswith(_SIGHTINGS)]
+        return [one for name in names for one in _read_json(self.shard_folder / name) or ()]
+
+    def record_sightings(self, sightings: Sequence[dict[str, Any]]) -> None:
+        """Add them, in a file of their own."""
+        with self.writing():
+            self._record_home()
+            _write_json(self.shard_folder / f"{uuid.uuid4().hex}{_SIGHTINGS}", sightings)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -88,15 +123,22 @@ class StoreFolder:
                 f"intact; {fix} and run the same command again."
             ) from None
 
-    def publish(self, cases: Iterable[SolvedCase]) -> list[Shard]:
+    def publish(self, cases: Iterable[SolvedCase], replacing: Sequence[Shard] = ()) -> list[Shard]:
         """Write the cases as new shards, one for each set of label columns, and return those."""
-        groups = defaultdict(list)
+        groups, shards = defaultdict(list), []
         for case in cases:
             groups[case.quantities].append(case)
         with self.writing():
-            return [
-                Shard.publish(self.shard_folder, schema.encode(group)) for group in groups.values()
-            ]
+            for group in groups.values():
+                shards.append(Shard.publish(self.shard_folder, schema.encode(group), replacing))
+                curves = [
+                    {"structure": s.name, "structure_id": s.id, "conditions": conditions.keys}
+                    for s, conditions in ((case.structure, case.conditions) for case in group)
+                    if conditions.curve
+                ]
+                if curves:
+                    _write_json(curve_list(shards[-1].path), curves)
+        return shards
 
     def shards(self) -> list[Shard]:
         """The published shards, in order of name."""
@@ -140,8 +182,8 @@ class StoreFolder:
 
     def record_failure(self, failure: Failure) -> None:
         """Write the record, in place of any earlier one of its case."""
-        with self.writing(), published(self.failure_folder / f"{failure.case}.json") as draft:
-            draft.write_text(json.dumps(asdict(failure)) + "\n")
+        with self.writing():
+            _write_json(self.failure_folder / f"{failure.case}.json", asdict(failure))
 
     def failed_ids(self) -> set[str]:
         """The ids of the cases that have a record of failure."""
@@ -172,14 +214,32 @@ class StoreFolder:
         kept = self.damaged_folder / shard.path.name
         with self.writing():
             self.damaged_folder.mkdir(exist_ok=True)
-            with suppress(FileNotFoundError):  # another launch was quicker
-                shard.path.replace(kept)
+            for path in (shard.path, curve_list(shard.path)):
+                with suppress(FileNotFoundError):  # another launch was quicker
+                    path.replace(self.damaged_folder / path.name)
             shard.marker.unlink(missing_ok=True)
         return kept
 
     def set_aside(self) -> list[Path]:
         """Damaged shards that a launch has taken out of the store."""
-        return [self.damaged_folder / name for name in sorted(_names(self.damaged_folder))]
+        names = sorted(_names(self.damaged_folder))
+        return [self.damaged_folder / name for name in names if name.endswith(".h5")]
+
+
+def curve_list(shard: Path) -> Path:
+    """The file that lists a shard's imported curves, to say what is lost if it is damaged."""
+    return shard.with_suffix(".curves.json")
+
+
+def _read_json(path: Path) -> Any:
+    """None if it is missing or damaged. These files hold no label, and a launch makes them anew."""
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        return json.loads(path.read_bytes())
+
+
+def _write_json(path: Path, content: Any) -> None:
+    with published(path) as draft:
+        draft.write_text(json.dumps(content) + "\n")
 
 
 def _names(folder: Path) -> list[str]:

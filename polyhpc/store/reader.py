@@ -42,7 +42,7 @@ class Snapshot:
 
     Labels are read at once, and graphs and voxels when they are asked for. Structures go by name.
     A label is *superseded*, and left out, when its structure's file has been edited and stored
-    again, or when a later revision of its method has solved it again.
+    again (see `versions`), or when a later revision of its method has solved it again.
     """
 
     def __init__(self, store: str | Path, thorough: bool = False, values: bool = True) -> None:
@@ -58,7 +58,7 @@ class Snapshot:
         self.path = self._folder.path
         self.shards: list[Shard] = list(indices)
         self.damaged = [shard.path for shard in damaged]
-        self.tables = Tables(list(indices.values()))
+        self.tables = Tables(self._folder, list(indices.values()))
         self.rows = self.tables.labels
         """The rows of `tables.labels` that are chosen, with the repeated and superseded ones."""
         self.quantities: dict[str, Quantity] = self.tables.quantities

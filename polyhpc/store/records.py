@@ -1,10 +1,8 @@
 """What a store holds: solved cases with their labels, and records of the cases that failed."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -17,7 +15,6 @@ from polyhpc.store.conditions import StoredConditions
 from polyhpc.store.voxels import PackedVoxels
 from polyhpc.structure.graph import GrainGraph, grain_graph
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.structure.read_options import ReadOptions
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 
@@ -34,7 +31,7 @@ class StoredStructure:
     tags: Mapping[str, str] = field(default_factory=dict)
     """Such as `{"texture": "fibre"}`. Each becomes a column of the table of structures."""
     origin: str = ""
-    """From `FileVersions.origin`. A later structure of the same origin supersedes this one."""
+    """`Origin.text`, if it was read from a file or took its texture from one."""
 
     @classmethod
     def pack(
@@ -55,24 +52,6 @@ class StoredStructure:
         )
 
 
-def place_of(file: Path, options: ReadOptions, store: Path) -> str:
-    """The path from the store to a structure's file, with the options that make another of it.
-
-    It stays the same when a project's folder is moved, with its store and its files.
-    """
-
-    def from_store(path: Path) -> str:
-        relative = os.path.relpath(path.parent.resolve() / path.name, store.resolve())
-        return os.fsencode(relative).decode(errors="backslashreplace")
-
-    variant = {"phase", "keep_unassigned", "coarsen", "grain_angle_deg"}
-    chosen = options.model_dump(include=variant, exclude_defaults=True)
-    words = [f" ({key} {value})".casefold() for key, value in chosen.items()]
-    if options.damask_material:
-        words.append(f" (with {from_store(options.damask_material)})")
-    return from_store(file) + "".join(words)
-
-
 @dataclass(frozen=True, eq=False)
 class SolvedCase:
     """A case with its labels. It pickles small, so build it on the worker."""
@@ -85,7 +64,7 @@ class SolvedCase:
     """A row for each field in visiting order, and a column for each of `quantities`."""
     grain_lambda: NDArray[np.float64] | None = None
     """[fields, grains]"""
-    provenance: Mapping[str, object] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
     made_ns: int = field(default_factory=time.time_ns)
 
     @classmethod

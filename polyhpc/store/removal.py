@@ -1,8 +1,10 @@
 """Taking cases out of a store."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import pandas as pd
 
 from polyhpc.errors import InputError
 from polyhpc.store import schema
-from polyhpc.store.compaction import replace_shards
+from polyhpc.store.compaction import cancel_replacements, replace_shards
 from polyhpc.store.folder import StoreFolder
 from polyhpc.store.reader import Snapshot, open_store
 from polyhpc.store.shard import ShardGone
@@ -84,10 +86,10 @@ def _in_words(group: Mapping[Hashable, Any]) -> str:
 
 def _refuse_revival(snapshot: Snapshot, going: pd.DataFrame) -> None:
     """Without the cases that superseded it, a file's earlier version would be trained on again."""
-    tables, ids = snapshot.tables, set(going["id"].tolist())
-    staying = tables.structures.take(tables.cases["structure_place"].drop(going.index).unique())
-    earlier = staying[staying["superseded"]]
-    revived = earlier.index[~earlier["structure_id"].isin(tables.superseded_structures(ids))]
+    tables, cases = snapshot.tables, snapshot.tables.cases
+    live = ~tables.superseded_without(set(going["id"].tolist()))
+    places = cases[cases["superseded"] & live].drop(going.index, errors="ignore")["structure_place"]
+    revived = tables.structures.index[places]
     if len(revived):
         raise InputError(
             f"{snapshot.path}: this would bring back {revived[0]}, an earlier version of an edited "
@@ -95,23 +97,30 @@ def _refuse_revival(snapshot: Snapshot, going: pd.DataFrame) -> None:
         )
 
 
-def remove_cases(store: Path, ids: Collection[str]) -> None:
-    """Rewrite the shards without the cases that have these ids. A kill loses no other case."""
+def remove_cases(store: Path, ids: Collection[str], before_ns: float = math.inf) -> None:
+    """Rewrite the shards without the cases that have these ids. A kill loses no other case.
+
+    Copies of them that were made at the Unix time `before_ns` or later stay.
+    """
     folder = StoreFolder(store)
     folder.create()
     # A record of failure that a success has been hiding would otherwise show again.
     folder.forget_failures(folder.failed_ids().intersection(ids))
     # A compaction may copy a case while we work, so look until none is left.
-    while _rewrite_shards(folder, set(ids)):
+    while _rewrite_shards(folder, set(ids), before_ns):
         pass
 
 
-def _rewrite_shards(folder: StoreFolder, unwanted: set[str]) -> bool:
+def _rewrite_shards(folder: StoreFolder, unwanted: set[str], before_ns: float) -> bool:
     """Returns whether any shard held one of these cases."""
-    catalogues, _ = folder.survey(schema.read_catalogue)
-    holding = {shard: one.ids for shard, one in catalogues.items() if unwanted & set(one.ids)}
-    for shard, ids in holding.items():
-        with suppress(ShardGone):
-            cases = zip(shard.read(schema.read_cases, thorough=True), ids, strict=True)
-            replace_shards(folder, [shard], [case for case, one in cases if one not in unwanted])
-    return bool(holding)
+    cancel_replacements(folder)
+    found = False
+    for shard, catalogue in folder.survey(schema.read_catalogue)[0].items():
+        copies = zip(catalogue.ids, catalogue.cases["made_ns"].tolist(), strict=True)
+        stays = [case not in unwanted or made_ns >= before_ns for case, made_ns in copies]
+        if not all(stays):
+            found = True
+            with suppress(ShardGone):
+                cases = shard.read(schema.read_cases, thorough=True)
+                replace_shards(folder, [shard], compress(cases, stays))
+    return found

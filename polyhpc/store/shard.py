@@ -3,19 +3,20 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
 import h5py
 
-from polyhpc.core.files import published
 from polyhpc.errors import InputError, PolyhpcError
 from polyhpc.store.schema import FORMAT_VERSION
+from polyhpc.support.files import DRAFT, published
 
 T = TypeVar("T")
 
+REPLACEMENT_DRAFT = f"{DRAFT}replacement-"
 # In format 1 a name began with a hash of the shard's physics.
 _NAME = re.compile(r"([0-9a-f]{12}-)?(?P<size>\d+)-(?P<sha256>[0-9a-f]{64})\.h5")
 
@@ -59,12 +60,22 @@ class Shard:
         self._sha256 = name["sha256"] if name else None
 
     @classmethod
-    def publish(cls, folder: Path, image: bytes) -> Self:
-        """Write the bytes of an HDF5 file into `folder`, whole or not at all."""
-        name = f"{len(image)}-{hashlib.sha256(image).hexdigest()}.h5"
-        with published(folder / name) as draft:
-            draft.write_bytes(image)
-        return cls(folder / name)
+    def publish(cls, folder: Path, image: bytes, replacing: Sequence["Shard"] = ()) -> Self:
+        """Write the bytes of an HDF5 file into `folder`, whole or not at all.
+
+        Raises `ShardGone` if a shard that it is `replacing` has gone, or a removal has stopped it.
+        """
+        path = folder / f"{len(image)}-{hashlib.sha256(image).hexdigest()}.h5"
+        try:
+            with published(path, prefix=REPLACEMENT_DRAFT if replacing else DRAFT) as draft:
+                draft.write_bytes(image)
+                for shard in replacing:
+                    shard.path.stat()
+        except FileNotFoundError:
+            if replacing:
+                raise ShardGone from None
+            raise
+        return cls(path)
 
     @property
     def marker(self) -> Path:

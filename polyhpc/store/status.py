@@ -8,6 +8,7 @@ import numpy as np
 
 from polyhpc.core.quantities import CONVERGED, FIELD
 from polyhpc.store.folder import StoreFolder
+from polyhpc.store.losses import lost_curves
 from polyhpc.store.reader import Snapshot
 
 
@@ -33,6 +34,7 @@ def status(store: str | Path, thorough: bool = False) -> dict[str, Any]:
         "bytes": sum(shard.size for shard in snapshot.shards),
         "damaged": [str(path) for path in snapshot.damaged],
         "set_aside": [str(path) for path in StoreFolder(store).set_aside()],
+        "lost": lost_curves(snapshot),
         "failures": [asdict(failure) for failure in snapshot.failures],
         "physics": snapshot.physics,
         "groups": groups(snapshot),

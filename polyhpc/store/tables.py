@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from polyhpc.core.quantities import CONVERGED, FIELD, LAMBDA_EFF, Quantity
 from polyhpc.store.conditions import MAIN_COLUMNS, StoredConditions
+from polyhpc.store.folder import StoreFolder
 from polyhpc.store.records import preference
-from polyhpc.store.resume import FileVersions
 from polyhpc.store.schema import Index, case_table
+from polyhpc.store.versions import FileVersions, Holding
 
 CELL_COLUMNS = ["cell_x_nm", "cell_y_nm", "cell_z_nm"]
 SHAPE_COLUMNS = ["nx", "ny", "nz"]
@@ -22,8 +23,8 @@ _DIGITS = re.compile("[0-9]+")
 class Tables:
     """Tables refer to each other's rows by their places, which are counted from 0."""
 
-    def __init__(self, indices: Sequence[Index]) -> None:
-        self._indices = indices
+    def __init__(self, folder: StoreFolder, indices: Sequence[Index]) -> None:
+        self._folder, self._indices = folder, indices
         self.quantities = {one.name: one for one in (FIELD, LAMBDA_EFF, CONVERGED)}
         for index in sorted(
             indices, key=lambda index: (-len(index.quantities), str(index.quantities))
@@ -38,6 +39,9 @@ class Tables:
         self.cases = self._best_copies()
         """A row for each case, oldest first."""
         self.cases["group"] = group_of[self.cases["conditions"]]
+        files = FileVersions(folder, indices)
+        self.cases["superseded"] = self._among(files.superseded())
+        self._follow_names(files.names())
         self.structures, self.cases["structure_place"] = self._structures()
         """A row for each structure at each voxel size, by name and in natural order."""
         self.labels = self._labels()
@@ -53,13 +57,25 @@ class Tables:
         ]
         return np.concatenate([np.empty(0, quantity.dtype), *parts])[rows]
 
-    def superseded_structures(self, without: Collection[str] = ()) -> set[str]:
-        """The ids of earlier versions of files, if the cases with the ids `without` were gone."""
-        tables = (
-            index.cases[[case not in without for case in index.ids]] if without else index.cases
-            for index in self._indices
-        )
-        return FileVersions(tables).superseded()
+    def superseded_without(self, ids: Collection[str]) -> NDArray[np.bool_]:
+        """For each case, whether an edit would supersede it if the cases `ids` were gone."""
+        return self._among(FileVersions(self._folder, self._indices, ids).superseded())
+
+    def _follow_names(self, names: Mapping[str, set[str]]) -> None:
+        """A renamed file's structure keeps its name, until another file takes that."""
+        if names:
+            taken, cases = set[str]().union(*names.values()), self.cases
+            cases["structure"] = [
+                min(names[one]) if name in taken and name not in names.get(one, {name}) else name
+                for one, name in cases[["structure_id", "structure"]].to_numpy()
+            ]
+
+    def _among(self, superseded: Collection[Holding]) -> NDArray[np.bool_]:
+        if not superseded:
+            return np.zeros(len(self.cases), bool)
+        curves = np.array([one.curve for one in self.conditions])[self.cases["conditions"]]
+        holdings = zip(self.cases["structure_id"].tolist(), curves.tolist(), strict=True)
+        return np.array([holding in superseded for holding in holdings], bool)
 
     def _best_copies(self) -> pd.DataFrame:
         indices, place = self._indices, {one: i for i, one in enumerate(self.conditions)}
@@ -95,7 +111,7 @@ class Tables:
         keys = [cases["structure_id"], *(cases[edge].round(9) for edge in CELL_COLUMNS)]
         codes = cases.groupby(keys, dropna=False, sort=False).ngroup()
         table = cases.assign(code=codes).drop_duplicates("code", keep="last")
-        table["superseded"] = table["structure_id"].isin(self.superseded_structures())
+        table["superseded"] = cases["superseded"].groupby(cases["structure_id"]).transform("all")
         table.index = _distinct_names(table)
         table = table.loc[sorted(table.index.tolist(), key=_natural_order)]
         kind, kinds = table["tags"].factorize()
@@ -138,7 +154,7 @@ class Tables:
             same = ["structure_place", "group", "history", FIELD.name]
             labels.loc[worst_first.index, "repeated"] = worst_first.duplicated(same, keep="last")
 
-        labels["superseded"] = self.structures["superseded"].to_numpy()[labels["structure_place"]]
+        labels["superseded"] = cases["superseded"].to_numpy()[case]
         revisions = pd.Series([one.keys.get("revision", 0) for one in conditions], dtype=int)
         if revisions.nunique() > 1:
             state = _codes(one.state_id for one in conditions)[place]

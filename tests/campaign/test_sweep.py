@@ -125,7 +125,7 @@ def test_spelling_and_defaults_do_not_make_a_case_new():
 def test_only_the_present_version_of_each_file_is_trained_on():
     save_scan("a", 3), save_scan("b", 4)
     assert solved_here(planned(structures=FILES)) == ["a", "b"]
-    for a, b, again in ((5, 4, ["a"]), (3, 4, ["a"]), (4, 3, ["a", "b"]), (4, 3, [])):
+    for a, b, again in ((5, 4, ["a"]), (3, 4, []), (4, 3, []), (5, 6, ["b"])):
         save_scan("a", a), save_scan("b", b)
         assert solved_here(planned(structures=FILES)) == again
         assert grains_in_training() == {"a": a, "b": b}

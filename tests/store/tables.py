@@ -13,8 +13,10 @@ MEASURED = [("a", 1000, 0.00061), ("a", 200, -0.00012), ("b", 62.5, 0.0004)]
 
 
 def rows(store):
-    labels = open_store(store).labels[["structure", "field_kA_m", "lambda_eff"]]
-    return list(labels.itertuples(index=False, name=None))
+    """Each label's structure, field and strain, of whichever kind."""
+    labels = open_store(store).labels
+    strains = labels.reindex(columns=["lambda_eff", "stroke", "strain_xx"]).max(axis="columns")
+    return list(zip(labels["structure"], labels["field_kA_m"], strains, strict=True))
 
 
 def save_csv(folder, text, encoding="utf-8"):

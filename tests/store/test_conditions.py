@@ -8,6 +8,7 @@ import pytest
 
 from polyhpc.core.case import Conditions
 from polyhpc.core.material import load_material
+from polyhpc.core.numerics import METHODS
 from polyhpc.errors import InputError
 from polyhpc.store.compaction import compact
 from polyhpc.store.conditions import StoredConditions
@@ -109,7 +110,7 @@ def test_an_export_names_the_conditions_of_each_label(mixed):
         "boundary": "free",
         "field_direction": "[1, 0, 0]",
         "history": "from +saturation",
-        "physics_revision": "2",
+        "physics_revision": "3",
         "material.k1_J_m3": "-60000.0",
     }
     assert {key: row[key] for key in expected} == expected
@@ -145,7 +146,7 @@ def test_status_lists_the_groups(mixed):
         (["field_direction=2,2,0"], 6),
         (["field_direction=[0.707107, 0.707107, 0]"], 6),
         (["field_direction=x", "texture=fibre"], 15),
-        (["history=from +saturation", "physics_revision=2", "cell_nm=2"], 36),
+        (["history=from +saturation", "physics_revision=3", "cell_nm=2"], 36),
         ("stress_mpa==-7", 6),
         ({"stress_mpa": [0, -7], "boundary": "free"}, 12),
         ({"field_direction": (2, 2, 0), "material": {"k1_J_m3": -6e4}}, 6),
@@ -224,3 +225,12 @@ def test_the_earlier_version_of_an_edited_file_is_superseded(tmp_path):
 def test_any_collection_gives_alternatives(mixed, preloads):
     listed = open_store(mixed, {"stress_mpa": [0, -7]}).labels
     assert open_store(mixed, {"stress_mpa": preloads}).labels.equals(listed)
+
+
+def test_a_stored_key_that_the_method_now_ignores_splits_no_group():
+    keys = stored(method="domains").keys
+    [ignored, *_] = (key for key in METHODS["domains"].ignores if key.startswith("material."))
+    constants = keys["material"] | {ignored.removeprefix("material."): 1e-11}
+    assert StoredConditions.of(keys | {"material": constants, "damping": 2}).keys == keys
+    phases = StoredConditions.of(keys | {"material": {"1": constants, "2": constants}})
+    assert phases.keys["material"]["2"] == keys["material"]

@@ -11,8 +11,8 @@ import pytest
 from polyhpc.errors import InputError
 from polyhpc.store.importers.graph_tables import import_graph_tables
 from polyhpc.store.importers.measured import import_measurements
+from polyhpc.store.origins import place_of
 from polyhpc.store.reader import open_store
-from polyhpc.store.records import place_of
 from polyhpc.structure.formats.npz import write_npz
 from polyhpc.structure.read_options import ReadOptions
 from tests.store.cases import structure, write
@@ -158,14 +158,14 @@ def test_fields_in_other_units_are_converted(tmp_path, heading, value):
         ("1000", '"1,000"', "line 3: '1,000' may have a thousands separator"),
         ("0.00061", "0,00061", "line 3: has more cells than the header"),
         ("0.00061", '"0,00061"', "line 3: .* use one decimal mark"),
-        ("0.00061", "", "line 3: a cell is empty"),
+        ("0.00061", "", "line 3: has no value under 'lambda_eff'"),
         ("1000", "200", "lines 2 and 3: one structure has two values"),
         ("b.npz", "c.npz", "line 4: no structure file 'c.npz'"),
         ("b.npz", "", "line 4: names no structure file"),
         ("field_kA_m", "field_amperes", "'field_amperes' has no known unit"),
-        ("lambda_eff", "result", "has no column lambda_eff"),
-        ("lambda_eff", "lambda_eff,lambda_ppm", "both 'lambda_eff' and 'lambda_ppm'"),
-        ("lambda_eff", "lambda_eff,Field unit", "'Field unit' would be ignored"),
+        ("lambda_eff", "result", "has no column strain or stroke.*--column"),
+        ("lambda_eff", "stroke,lambda_ppm", "both 'stroke' and 'lambda_ppm'"),
+        ("f\na.npz,200,-0.00012", "f,Field unit\na.npz,200,-0.00012,Gs", "'Gs' is a unit in a"),
         (CSV, "", "is empty"),
     ],
 )
@@ -206,7 +206,7 @@ def test_importing_again_adds_what_is_new_and_changes_a_label_only_when_told(tmp
     corrected = save_csv(tmp_path, CSV.replace("0.0004", "0.0005"))
     assert "0.0004 at 62.5 kA/m, not 0.0005" in command("import", corrected, store, status=2).stderr
     command("import", corrected, store, "--replace")
-    assert rows(store)[2:] == [("b", 62.5, 5e-4), ("b", 10, 1e-5)]
+    assert rows(store)[2:] == [("b", 62.5, 5e-4)]
 
 
 def test_measurements_share_a_store_with_simulated_labels_and_are_told_apart(tmp_path):
@@ -235,20 +235,14 @@ def test_joined_stores_keep_their_own_files_of_one_name(tmp_path):
     shutil.copytree(*(tmp_path / one / "store" for one in ("theirs", "ours")), dirs_exist_ok=True)
     both = held()
     assert len(both) == 2
+    theirs = {structure(3).content_id()}
     import_rod(tmp_path / "ours", 2)
     assert held() == both
     for edit in (4, 5):
         import_rod(tmp_path / "ours", edit)
-        assert held() == both | {structure(edit).content_id()}
+        assert held() == theirs | {structure(edit).content_id()}
 
 
 def test_a_damask_grid_with_another_material_file_is_no_edit(tmp_path):
     options = [ReadOptions(damask_material=tmp_path / name) for name in ("a.yaml", "b.yaml")]
     assert len({place_of(tmp_path / "grid.vti", one, tmp_path / "store") for one in options}) == 2
-
-
-@pytest.mark.parametrize(("stress_mpa", "warns"), [(0, False), (-7, True)])
-def test_a_curve_that_looks_like_a_stroke_is_pointed_out(stress_mpa, warns, tmp_path):
-    rows = "".join(f"a.npz,{field},{stress_mpa},{3 * field}\n" for field in (0, 100))
-    table = save_csv(tmp_path, f"structure,field_kA_m,stress_mpa,lambda_eff_ppm\n{rows}")
-    assert ("as a stroke is" in command("import", table, tmp_path / "store").stderr) == warns

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from polyhpc.core.text import read_text
 from polyhpc.structure.formats.npz import write_npz
+from polyhpc.support.text import read_text
 from tests.store.cases import structure
 from tests.store.tables import imported, refusal, rows, save_csv
 from tests.support import command
@@ -25,7 +25,7 @@ def with_column(folder, heading, first, second):
     [
         ("stray_quote.csv", "line 2: a quote opens here"),
         ("spilled_comma.csv", "line 3: is '1,105' one number or two?"),
-        ("tesla_heading.csv", "line 1: is 'μ0H' in tesla or millitesla?"),
+        ("tesla_heading.csv", "line 2: '0.5' under 'μ0H' has no known unit"),
     ],
 )
 def test_a_doubtful_file_is_one_message_and_no_store(name, cause, tmp_path):
@@ -114,7 +114,7 @@ def test_a_quote_never_swallows_a_row(text, line, tmp_path):
 
 def test_a_row_above_the_header_is_no_title(tmp_path):
     text = f"file,H (Gs),lambda_ppm\na.npz,100,200\n{HEADER}\na.npz,400,512\n"
-    assert "line 2: looks like a label" in refusal(save_csv(tmp_path, text))
+    assert "line 2: looks like a row of data" in refusal(save_csv(tmp_path, text))
 
 
 @pytest.mark.parametrize(
@@ -205,15 +205,15 @@ def test_a_unit_is_honoured_wherever_it_stands(table, tmp_path):
         ("file,B_ext (mT),λ\na.npz,1,6e-4", "head it mu0H (T) or mu0H (mT)"),
         ("file,H (10³ Oe),λ\na.npz,1,6e-4", "has no known unit"),
         ("file,H,λ⊥\na.npz,1,6e-4", "has no known unit"),
-        ("file,H,λ\n,furlongs,ppm\na.npz,1,600", "line 2: 'furlongs' is not a known unit"),
+        ("file,H,λ\n,furlongs,ppm\na.npz,1,600", "under 'H furlongs' has no known unit"),
         ("file,H (Oe),λ\n,kA/m,ppm\na.npz,1,600", "has two units"),
-        ("file,H (Oe),λ\na.npz,1 T,6e-4", "line 2: the value under 'H (Oe)' has two units"),
-        ("file,H,λ\na.npz,1 T,6e-4\na.npz,2,7e-4", "line 3: the value under 'H' has no unit"),
+        ("file,H (Oe),λ\na.npz,1 T,6e-4", "line 2: '1 T' under 'H (Oe)' has two units"),
+        ("file,H,λ\na.npz,1 T,6e-4\na.npz,2,7e-4", "line 3: '2' under 'H' has no known unit"),
         ("file,H,λ\na.npz,1 106,6e-4", "line 2: '1 106' is not a plain number"),
         ("Fields in Oe\nfile,H,λ\na.npz,1,6e-4", "says 'oe'"),
         (",T,\nfile,H,λ\na.npz,1,6e-4", "says 't'"),
         ("file,H,λ\na.npz,1,6e-4\n# fields in tesla", "says 'tesla'"),
-        ("file,H,λ,\na.npz,1,6e-4,Oe", "more cells than the header"),
+        ("file,H,λ,\na.npz,1,6e-4,Oe", "line 2: 'Oe' is a unit"),
         ("file,H,,λ\na.npz,1,Oe,6e-4", "line 2: 'Oe' is a unit"),
     ],
 )

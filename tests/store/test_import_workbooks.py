@@ -6,7 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from polyhpc.store.importers.workbook import MAX_UNPACKED_BYTES
+from polyhpc.support.tables.sheets import MAX_UNPACKED_BYTES
 from tests.store.tables import MEASURED, imported, refusal, rows, save_structures
 from tests.support import command
 
@@ -112,7 +112,7 @@ def test_a_formula_counts_only_once_it_has_been_calculated(tmp_path):
         ({"Run": [HEADER, *ROWS], "More": ROWS}, "sheet 'More', line 1: looks like a label"),
         ({"Run": [HEADER, *ROWS], "b": [HEADER[1:], [5, 6]]}, "'b', line 1: has no column struc"),
         ({"Up": [HEADER, *ROWS], "Down": [HEADER, ["a.npz", 200, 9]]}, "sheet 'Up', line 2, and"),
-        ({"Run": [["Nothing yet"]]}, "no sheet has a header"),
+        ({"Run": [["Nothing yet"]]}, "has no column structure"),
         ({"Run": [HEADER]}, "has no rows"),
     ],
 )

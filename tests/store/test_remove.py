@@ -2,9 +2,12 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
+from polyhpc.store import schema
+from polyhpc.store.compaction import compact
 from polyhpc.store.reader import open_store
 from polyhpc.store.records import Failure
 from polyhpc.store.removal import Removal
@@ -25,7 +28,7 @@ def test_nothing_changes_without_yes(store):
     before = sorted((store / "shards").iterdir())
     said = command("remove", store, "--structure", "s-1").stdout
     assert "would remove 6 labels, in 2 cases of 1 structures" in said and "--yes" in said
-    assert "of method relax, material terfenol-d, physics_revision 2" in said
+    assert "of method relax, material terfenol-d, physics_revision 3" in said
     assert sorted((store / "shards").iterdir()) == before
 
 
@@ -112,3 +115,19 @@ def test_an_interrupted_removal_loses_no_other_case(store, tmp_path, monkeypatch
     assert {case(2).id, case(3, **LOADED).id} <= resume(store).done
     removal.carry_out()
     assert exported(store) == exported(write(tmp_path / "expected", [2, case(3, **LOADED)]))
+
+
+@pytest.mark.parametrize("moment", ["encode", "rename"])
+def test_a_compaction_never_brings_back_what_is_removed_beside_it(store, monkeypatch, moment):
+    removal = Removal.choose(store, ["structure=s-1"])
+    owner, name = (schema, "encode") if moment == "encode" else (Path, "replace")
+    step = getattr(owner, name)
+
+    def remove_first(*arguments):
+        monkeypatch.setattr(owner, name, step)
+        removal.carry_out()
+        return step(*arguments)
+
+    monkeypatch.setattr(owner, name, remove_first)
+    compact(store)
+    assert resume(store).done == {case(2).id, case(3, **LOADED).id}

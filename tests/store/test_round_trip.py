@@ -15,7 +15,7 @@ from polyhpc.store import schema, shard, voxels
 from polyhpc.store.compaction import compact
 from polyhpc.store.reader import open_store
 from polyhpc.store.records import Failure, StoredStructure
-from polyhpc.store.resume import Holdings, resume
+from polyhpc.store.resume import resume
 from polyhpc.store.writer import Writer
 from polyhpc.structure.graph import grain_graph
 from tests.store.cases import FIELDS, case, label, structure, write
@@ -153,7 +153,7 @@ def test_a_failure_is_listed_until_its_case_succeeds(tmp_path):
 
 
 def test_planning_creates_nothing(tmp_path):
-    assert resume(tmp_path / "new") == Holdings()
+    assert not resume(tmp_path / "new").done
     assert not (tmp_path / "new").exists()
 
 

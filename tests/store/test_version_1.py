@@ -113,25 +113,23 @@ def test_new_labels_join_old_ones_and_training_tells_them_apart(tmp_path):
     store = write(shutil.copytree(VERSION_1 / "with-failure", tmp_path / "store"), [3, 4, 5])
     assert len(open_store(store).labels) == 15
     refusal = command("train", store, "-o", tmp_path / "run", status=2).stderr
-    assert "--where physics_revision=2" in refusal
+    assert "--where physics_revision=3" in refusal
 
 
-@pytest.mark.parametrize(("revision", "outdated"), [(1, 3), (2, 0)])
-def test_its_campaign_solves_only_what_is_missing_or_outdated(
-    revision, outdated, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("revision", [1, 2])
+def test_its_campaign_solves_only_what_is_missing_or_outdated(revision, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(VERSION_1 / f"revision-{revision}", tmp_path / "project"))
     config = Path("campaign.yaml")
     config.write_text(config.read_text().replace("count: 3", "count: 4"))
-    for solved in (outdated + 1, 0):
+    for solved in (4, 0):
         assert json.loads(command("launch-campaign", config, "--json").stdout)["solved"] == solved
 
     now, then = open_store("store").labels, pd.read_csv(VERSION_1 / "revision-2/labels.csv")
-    assert list(now["physics_revision"]) == [2] * 8
+    assert list(now["physics_revision"]) == [3] * 8
     assert list(now["structure"][:6]) == list(then["structure"])
     assert list(now["lambda_eff"][:6]) == pytest.approx(list(then["lambda_eff"]), rel=1e-4)
     assert list(now["polarisation_T"]) == pytest.approx(list(4e-7 * np.pi * 8e5 * now["m_x"]))
-    assert len(export_text("store", tmp_path / "a.csv", "--superseded")) == 8 + 2 * outdated
+    assert len(export_text("store", tmp_path / "a.csv", "--superseded")) == 8 + 6
 
 
 def test_importing_its_table_again_adds_nothing(tmp_path, monkeypatch):

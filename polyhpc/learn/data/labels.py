@@ -7,7 +7,8 @@ import pandas as pd
 from polyhpc.core.case import Conditions
 from polyhpc.core.quantities import COLUMNS, TENSOR_COMPONENTS, strain_along
 from polyhpc.learn.data.selection import group_table, varying_inputs
-from polyhpc.learn.task import STROKE, Task
+from polyhpc.learn.task import FLUX_DENSITY, POLARISATION, PRELOAD, STRAIN, STROKE, Task
+from polyhpc.solver.physics.observables import flux_density_T
 from polyhpc.store.reader import Snapshot
 
 
@@ -15,7 +16,7 @@ def held_targets(snapshot: Snapshot, physics: Conditions) -> list[str]:
     """Return the columns that have labels, with `stroke` if that can be worked out."""
     table = point_table(snapshot, Task(inputs=tuple(varying_inputs(snapshot))), physics)
     properties = [name for name, column in COLUMNS.items() if column.role == "property"]
-    return [name for name in (*properties, STROKE) if name in table and table[name].notna().any()]
+    return [name for name in properties if name in table and table[name].notna().any()]
 
 
 def point_table(snapshot: Snapshot, task: Task, physics: Conditions) -> pd.DataFrame:
@@ -32,7 +33,9 @@ def point_table(snapshot: Snapshot, task: Task, physics: Conditions) -> pd.DataF
         table[key] = usual if stated is None else rows["group"].map(stated).fillna(usual).to_numpy()
     # A loop and a descent can hold the same label.
     table = table.drop_duplicates(["structure", "field_kA_m", *task.inputs], ignore_index=True)
-    if "strain_xx" in table and physics.load.boundary == "free":
+    if (table["method"] == "measured").any():
+        table = _with_implied_columns(table)
+    if {STRAIN, STROKE} & {*table} and physics.load.boundary == "free":
         table[STROKE] = _stroke(table, task.inputs, physics.load.field_direction)
     table = table.reindex(columns=table.columns.union(task.targets, sort=False))
     for name in {STROKE, *task.zero_without_field(physics)} & {*table}:
@@ -40,7 +43,23 @@ def point_table(snapshot: Snapshot, task: Task, physics: Conditions) -> pd.DataF
     return table
 
 
+def _with_implied_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the labels with what follows exactly from those that were measured."""
+    given = table.reindex(columns=[STRAIN, STROKE, POLARISATION, FLUX_DENSITY])
+    # With no preload, both are counted from the demagnetised sample.
+    unloaded = given.where((table["method"] == "measured") & (table[PRELOAD] == 0))
+    from_flux = given[FLUX_DENSITY] - flux_density_T(table["field_kA_m"].to_numpy(), 0.0)
+    implied = {STRAIN: unloaded[STROKE], STROKE: unloaded[STRAIN], POLARISATION: from_flux}
+    return table.assign(**{name: given[name].fillna(column) for name, column in implied.items()})
+
+
 def _stroke(table: pd.DataFrame, inputs: Sequence[str], direction: Sequence[float]) -> pd.Series:
-    strain = strain_along(direction, [table[f"strain_{part}"] for part in TENSOR_COMPONENTS])
-    curves = [table[key] for key in ("structure", *inputs)]
-    return strain - strain.where(table["field_kA_m"] == 0).groupby(curves).transform("first")
+    """Return the strain along the field, less that at zero field on the same curve."""
+    given = table.reindex(columns=[STROKE, *(f"strain_{part}" for part in TENSOR_COMPONENTS)])
+    read, *parts = (column for _, column in given.items())
+    strain, curves = strain_along(direction, parts), [table[key] for key in ("structure", *inputs)]
+
+    def at_zero_field(values: pd.Series) -> pd.Series:
+        return values.where(table["field_kA_m"] == 0).groupby(curves).transform("first")
+
+    return (read - at_zero_field(read).fillna(0)).fillna(strain - at_zero_field(strain))

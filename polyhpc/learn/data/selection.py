@@ -18,7 +18,7 @@ from polyhpc.core.material import OTHER_PHASE
 from polyhpc.core.numerics import ACCURACY_KEYS
 from polyhpc.core.settings import flattened, shown
 from polyhpc.errors import InputError
-from polyhpc.learn.task import PRELOAD, Task
+from polyhpc.learn.task import PRELOAD, STRAIN, STROKE, Task
 from polyhpc.store.reader import Snapshot, open_store
 from polyhpc.store.selection import choices
 
@@ -92,14 +92,15 @@ def solver_conditions(snapshot: Snapshot, assumed: Conditions) -> Conditions:
     """Return the conditions of labels that `open_for_training` has accepted.
 
     One that varies has its middle value. Imported labels state at most a preload, and the rest is
-    then as `assumed`.
+    then as `assumed`. A preload, or a gauge's reading, makes the sample free.
     """
     stored, groups = snapshot.conditions(snapshot.rows), group_table(snapshot)
     middle = {key: _middle(groups[key]) for key in varying_inputs(snapshot)}
     keys = {key: value for key, value in stored[0].keys.items() if key != "revision"}
     if "source" in keys:
         stress_mpa = middle.get(PRELOAD, keys.get(PRELOAD, assumed.load.stress_mpa))
-        if stress_mpa == assumed.load.stress_mpa and not middle:
+        of_a_gauge = snapshot.labels.reindex(columns=[STRAIN, STROKE]).notna().any(axis=None)
+        if stress_mpa == assumed.load.stress_mpa and not (middle or of_a_gauge):
             return assumed
         return Conditions.parse(assumed.describe() | {"boundary": "free", PRELOAD: stress_mpa})
     by_phase = {phase: each[0] for phase, each in sorted(_materials(snapshot).items())}

@@ -5,22 +5,18 @@ pass for those of an unloaded rod in a field along its axis.
 """
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from polyhpc.core.measured_columns import MU0, STRESS, STRESS_UNIT, ZERO
 from polyhpc.errors import InputError
-from polyhpc.store.importers.numbers import NUMBER, to_float
-from polyhpc.store.importers.table import Table
-from polyhpc.store.importers.units import MU0_H
+from polyhpc.support.tables.columns import words
+from polyhpc.support.tables.numbers import NUMBER, to_float
+from polyhpc.support.tables.table import NOT_GIVEN, Table
 
-_STRESS_UNIT = r"[kmg]?pa|[kp]si|n ?/? ?mm ?[2²]"
-_FIELD = rf"field|({MU0_H}|h|b)(app|ext)?|direction|dir|n"
+_FIELD = rf"field|({MU0}h|h|b)(app|ext)?|direction|dir|n"
 _ANGLE = r"angle|winkel|theta|azimuth|°|\b(phi|alpha|θ|φ|α|tilt|rotation|deg(rees?)?|rad)\b"
-_ZERO = r"[-+−]?(0+[.,]?0*|[.,]0+)(e[-+−]?\d+)?"
-NOT_GIVEN = r"|[-–—]|n/?a|none"
-NO_LOAD = rf"{_ZERO}\s*({_STRESS_UNIT}|k?n|bar)?|no|none|false|free|zero|unloaded|no load"
 _PRELOAD = "a preload"
 _ABOUT_LAMBDA = r"\b(ppm|lambda|λ\w*)\b"
 _NOT_OF_THE_FIELD = (
@@ -42,7 +38,7 @@ class _Condition:
     """Matches the cells that agree with no load and a field along x."""
 
     def allows(self, cell: str) -> bool:
-        return bool(re.fullmatch(f"{self.harmless}|{NOT_GIVEN}", cell.casefold()))
+        return bool(re.fullmatch(f"{self.harmless}|none|{NOT_GIVEN}", cell.casefold()))
 
 
 # The first that fits a heading decides.
@@ -52,10 +48,10 @@ _CONDITIONS = (
         heading=r"stress|preload|spannung|vorlast|contrainte|^[fp] n$|^bias$"
         r"|\b(load(s|ed|ing)?|σ\w*"
         r"|sig(ma\w*)?|pressure|force|(pre)?(compress\w+|tension)|tensile|bar|kn|lbf|kgf"
-        rf"|{_STRESS_UNIT})\b",
+        rf"|{STRESS_UNIT})\b",
         unless=rf"{_ABOUT_LAMBDA}|modulus|young|(yield|tensile|ive) strength|hardness"
         r"|anneal|relie|sinter|^e gpa",
-        harmless=NO_LOAD,
+        harmless=STRESS.zero,
     ),
     _Condition(
         "a field direction",
@@ -66,9 +62,9 @@ _CONDITIONS = (
     _Condition(
         "a second field, or one across the x axis",
         heading=rf"^(?=.*\b({_FIELD})\b).*(\b([yz]|transv?\w*|perp\w*|bias|offset)\b|[⊥⟂])"
-        rf"|^(applied )?({MU0_H}|h|b)([yz]\b|perp|trans|bias)",
+        rf"|^(applied )?({MU0}h|h|b)([yz]\b|perp|trans|bias)",
         unless=_ABOUT_LAMBDA,
-        harmless=rf"{_ZERO}\D*",
+        harmless=rf"{ZERO}\D*",
     ),
     _Condition(
         "a field direction",
@@ -81,13 +77,13 @@ _CONDITIONS = (
         heading=rf"{_ANGLE}|direction|richtung"
         r"|\b((field|h)?(dir|axis)|orientation|field (vector|along))\b",
         unless=_NOT_OF_THE_FIELD,
-        harmless=rf"{_ZERO}\s*(°|deg\w*|rad)?|[(\[]?1(\.0*)?([,; ]+{_ZERO}){{2}}[)\]]?"
+        harmless=rf"{ZERO}\s*(°|deg\w*|rad)?|[(\[]?1(\.0*)?([,; ]+{ZERO}){{2}}[)\]]?"
         r"|(along )?\+?x([ -]axis)?|parallel|longitudinal|axial|∥|\|\|"
         r"|up|down|(a|de)scending|(in|de)creasing",  # the direction of a sweep
     ),
 )
 
-_STRESS = re.compile(rf"(?<![\d.,])({NUMBER.pattern})\s*(?:{_STRESS_UNIT})\b")
+_STRESS = re.compile(rf"(?<![\d.,])({NUMBER.pattern})\s*(?:{STRESS_UNIT})\b")
 _LOAD = re.compile(r"load|stress(?![ -]?(relie|anneal))|compress|tension|bias|σ")
 _NAME_AND_VALUE = re.compile(r"(?P<name>\D{1,40}?)[\s:=]+(?P<value>[-+−]?\d[\d.,]*\D{0,8})")
 _FIELD_ACROSS = re.compile(
@@ -96,27 +92,23 @@ _FIELD_ACROSS = re.compile(
 )
 
 
-def check_conditions(table: Table, needed: Collection[int]) -> None:
-    """Refuse a preload or a field direction in any column but those at the indices `needed`."""
+def check_conditions(table: Table) -> None:
+    """Refuse a preload or a field direction in a title, or in any column that is not read."""
     check_no_condition_in(table.remarks, table.source)
-    words = {place: _words(table.heading(place)) for place in range(table.width)}
     # Beside a φ, θ is the polar angle, and θ = 0 is the z axis.
-    if any(re.search(r"\b(phi|φ)\b", each) for each in words.values()):
-        words = {place: re.sub("theta|θ", "polar", each) for place, each in words.items()}
-    for place in sorted(words.keys() - set(needed)):
-        condition = _condition_of(words[place])
-        first_lines: dict[str, int] = {}
-        for row in table.rows:
-            first_lines.setdefault(row.cell(place), row.line)
-        for cell, line in first_lines.items():
+    has_phi = any({"phi", "φ"} & {*words(heading)} for heading in table.headings)
+    for place in table.unread:
+        heading = table.headings[place]
+        condition = _condition_of(re.sub("(?i)theta|θ", "polar", heading) if has_phi else heading)
+        for line, cell in table.cells[place].drop_duplicates().items():
             where = f"{table.source}, line {line}"
             if condition is None:
                 check_no_condition_in([cell], where)
             elif not condition.allows(cell):
                 raise InputError(
-                    f"{where}: '{cell[:40]}' under '{table.heading(place)[:60]}' gives "
-                    f"{_with_fix(condition.meaning)}, or rename the column if it means something "
-                    "else."
+                    f"{where}: '{cell[:40]}' under '{heading[:60]}' gives "
+                    f"{_with_fix(condition.meaning)}. If the column means something else, give "
+                    f"`--column ignore={place + 1}`."
                 )
 
 
@@ -147,17 +139,12 @@ def _condition_in(remark: str) -> str | None:
     if _FIELD_ACROSS.search(text):
         return "a field direction"
     setting = _NAME_AND_VALUE.fullmatch(remark)
-    if setting and (condition := _condition_of(_words(setting["name"]))):
+    if setting and (condition := _condition_of(setting["name"])):
         return None if condition.allows(setting["value"]) else condition.meaning
     return None
 
 
-def _words(heading: str) -> str:
-    """`fieldAngle_deg` becomes `field angle deg`, while `kPa` and `μ0H` stay whole."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z\d])", " ", unicodedata.normalize("NFKC", heading))
-    return " ".join(re.findall(r"[^\W_]+|[°⊥⟂]", spaced.casefold()))
-
-
-def _condition_of(words: str) -> _Condition | None:
-    fitting = (each for each in _CONDITIONS if re.search(each.heading, words))
-    return next((each for each in fitting if not re.search(each.unless, words)), None)
+def _condition_of(heading: str) -> _Condition | None:
+    text = " ".join(word.lstrip("-−–") for word in words(heading))
+    fitting = (each for each in _CONDITIONS if re.search(each.heading, text))
+    return next((each for each in fitting if not re.search(each.unless, text)), None)

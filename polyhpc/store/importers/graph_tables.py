@@ -5,21 +5,24 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from polyhpc.core.hashing import digest
 from polyhpc.core.limits import check_cases
+from polyhpc.core.measured_columns import FIELD, LAMBDA_EFF
 from polyhpc.errors import InputError
 from polyhpc.store.folder import StoreFolder
 from polyhpc.store.importers.conditions import check_no_condition_in
-from polyhpc.store.importers.delimited import read_lines
-from polyhpc.store.importers.labelled import Curves, Imported, Label, add_to_store, curves
-from polyhpc.store.importers.numbers import numbers
-from polyhpc.store.importers.units import FIELD, LAMBDA_EFF, check_labels, check_remarks
-from polyhpc.store.records import StoredStructure, place_of
+from polyhpc.store.importers.labelled import Curve, Imported, Label, Labelled, add_to_store, curves
+from polyhpc.store.origins import place_of
+from polyhpc.store.records import StoredStructure
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.orientation import in_radians
 from polyhpc.structure.read_options import ReadOptions
+from polyhpc.support.tables.numbers import numbers
+from polyhpc.support.tables.sheets import read_lines
+from polyhpc.support.tables.table import refuse_other_units
 
 TABLES = ("feature.txt", "neighbor.txt", "property.txt")
 
@@ -63,15 +66,13 @@ def _structure_folders(folder: Path) -> dict[Path, list[Path]]:
     return members
 
 
-def _read_structure(
-    folder: Path, tables: list[Path], degrees: bool, store: Path
-) -> tuple[StoredStructure, Curves]:
+def _read_structure(folder: Path, tables: list[Path], degrees: bool, store: Path) -> Labelled:
     features, adjacency, properties = tables
     graph = _read_graph(features, adjacency, degrees)
     name = folder.resolve().name if folder.name in ("", "..") else folder.name
     content = [name, graph.euler.tolist(), graph.voxels.tolist(), graph.edges.tolist()]
-    origin = place_of(folder.resolve(), ReadOptions(), store)
-    return StoredStructure(digest(content), name, graph, origin=origin), _read_curve(properties)
+    place = place_of(folder.resolve(), ReadOptions(degrees=degrees), store)
+    return Labelled(StoredStructure(digest(content), name, graph), place, _read_curve(properties))
 
 
 def _read_graph(feature_file: Path, adjacency_file: Path, degrees: bool) -> GrainGraph:
@@ -118,15 +119,19 @@ def _read_adjacency(path: Path, size: int) -> NDArray[np.bool_]:
     return matrix.astype(bool)
 
 
-def _read_curve(path: Path) -> Curves:
+def _read_curve(path: Path) -> dict[float, Curve]:
     table, lines, remarks = _read_table(path, "field in kA/m, λeff as a strain", 2)
-    for column in (FIELD, LAMBDA_EFF):
-        check_remarks(column, remarks, path, "give fields in kA/m and λeff as a strain")
+    fix = "give fields in kA/m and λeff as a strain, as in 0.0006 for 600 ppm"
+    for column, values in zip((FIELD, LAMBDA_EFF), table.T, strict=True):
+        refuse_other_units(column, remarks, path, fix)
+        if (wrong := np.flatnonzero(np.abs(values) > column.largest)).size:
+            raise InputError(
+                f"{path}, line {lines[wrong[0]]}: a {column.name} of {values[wrong[0]]:g} looks "
+                f"like {column.wrong_unit}; {fix}."
+            )
     check_no_condition_in(remarks, path)
-    fields, strains = table.T
-    check_labels(fields, strains, lines.tolist(), path, "write 600 ppm as 0.0006")
-    rows = zip(lines.tolist(), fields.tolist(), strains.tolist(), strict=True)
-    return curves(Label(str(path), *row) for row in rows)
+    rows = zip(lines.tolist(), table.tolist(), strict=True)
+    return curves(Label(str(path), line, h, {"lambda_eff": value}) for line, (h, value) in rows)
 
 
 def _read_table(
@@ -145,13 +150,14 @@ def _read_table(
     separator = _separator(text[start])
     rows = [(number, _cells(line, separator)) for number, line in body]
     for number, cells in rows:
-        if len(cells) != columns:
+        if {filled := sum(map(bool, cells)), len(cells)} != {columns}:
             raise InputError(
-                f"{path}, line {number}: has {len(cells)} columns; it needs {columns} ({meaning})."
+                f"{path}, line {number}: has {filled} columns; it needs {columns} ({meaning})."
             )
     lines = np.array([number for number, _ in rows])
     remarks = text[:start] + [line for line in text[start:] if "#" in line]
-    return numbers(rows, path, points_are_decimal=separator == ","), lines, remarks
+    words = pd.DataFrame([cells for _, cells in rows], lines, dtype=object)
+    return numbers(words, path, points_are_decimal=separator == ",").to_numpy(), lines, remarks
 
 
 def _separator(line: str) -> str | None:

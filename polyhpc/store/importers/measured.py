@@ -1,7 +1,6 @@
-"""A CSV file or workbook of measurements: a row for each structure file, field and λeff."""
+"""A CSV file or workbook of measurements: a row for each structure file, preload and field."""
 
 import os
-import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +9,11 @@ from polyhpc.core.limits import check_cases
 from polyhpc.core.phases import require_one_material
 from polyhpc.errors import InputError
 from polyhpc.store.folder import StoreFolder
-from polyhpc.store.importers.delimited import read_delimited
-from polyhpc.store.importers.labelled import Imported, Label, add_to_store, curves
-from polyhpc.store.importers.table_labels import labels_in
-from polyhpc.store.importers.workbook import read_workbook
+from polyhpc.store.importers.labelled import Imported, Label, Labelled, add_to_store, curves
+from polyhpc.store.importers.table_labels import read_labels
 from polyhpc.store.migrations.version_1 import unitless_id
-from polyhpc.store.records import StoredStructure, place_of
+from polyhpc.store.origins import Place, place_of
+from polyhpc.store.records import StoredStructure
 from polyhpc.store.resume import resume
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.read_options import ReadOptions
@@ -27,42 +25,30 @@ def import_measurements(
     cell_nm: Sequence[float] | None = None,
     options: ReadOptions | None = None,
     replace: bool = False,
+    columns: Sequence[str] = (),
 ) -> Imported:
     """Add the labels in `table`, a text file or an .xlsx workbook, to the folder `store`.
 
     `cell_nm` (one voxel edge or three) and `options` apply to every structure file that the table
-    names. With `replace`, a label may overwrite one that the store holds.
+    names. With `replace`, its curves replace the store's. `columns` are `--column` clauses.
     """
     StoreFolder(store).require_writable()
-    rows_of_file = _read_rows(table)
+    rows_of_file = read_labels(table, columns)
     check_cases(len(rows_of_file), table)
     held = resume(store, dry_run=True).structure_ids
-    structures: dict[str, StoredStructure] = {}
+    structures: dict[str, tuple[StoredStructure, Place]] = {}
     rows_of_structure: dict[str, list[Label]] = defaultdict(list)
     for name, rows in rows_of_file.items():
         path = _find(name, table, rows[0].where)
         read = read_structure(path, options)
         require_one_material(read.phases, str(path), "a table of measurements")
         structure_id = former if (former := unitless_id(read)) in held else read.content_id()
-        origin = place_of(path, options or ReadOptions(), store)
-        structure = StoredStructure.pack(read.resized(cell_nm), structure_id, origin)
-        structures.setdefault(structure.id, structure)
+        place = place_of(path, options or ReadOptions(), store)
+        structure = StoredStructure.pack(read.resized(cell_nm), structure_id)
+        structures.setdefault(structure.id, (structure, place))
         rows_of_structure[structure.id] += rows
-    labelled = [(structures[key], curves(rows)) for key, rows in rows_of_structure.items()]
+    labelled = [Labelled(*structures[key], curves(rows)) for key, rows in rows_of_structure.items()]
     return add_to_store(store, labelled, "measured", replace)
-
-
-def _read_rows(path: Path) -> dict[str, list[Label]]:
-    """The labels of each structure file."""
-    # An .xlsx workbook is a zip archive, whatever its name.
-    tables = read_workbook(path) if zipfile.is_zipfile(path) else [read_delimited(path)]
-    rows_of_file = defaultdict(list)
-    for table in tables:
-        for name, label in labels_in(table):
-            rows_of_file[name].append(label)
-    if not rows_of_file:
-        raise InputError(f"{path}: has no rows under its header; add a row for each label.")
-    return rows_of_file
 
 
 def _find(name: str, table: Path, where: str) -> Path:

@@ -1,120 +1,92 @@
 """The labels in a table of measurements, checked and in the store's units."""
 
 import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
+from polyhpc.core import measured_columns as columns
+from polyhpc.core.progress import note
 from polyhpc.errors import InputError
-from polyhpc.store.importers.conditions import check_conditions
+from polyhpc.store.importers.conditions import check_conditions, check_no_condition_in
 from polyhpc.store.importers.labelled import Label
-from polyhpc.store.importers.numbers import numbers
-from polyhpc.store.importers.preloads import PreloadColumn
-from polyhpc.store.importers.split_numbers import check_split_numbers
-from polyhpc.store.importers.table import Table
-from polyhpc.store.importers.units import (
-    COLUMNS,
-    FIELD,
-    FLUX_UNITS,
-    LAMBDA_EFF,
-    MAX_STRAIN,
-    MU0_H,
-    Column,
-    check_labels,
-    check_remarks,
-    squeezed,
-)
+from polyhpc.support.tables import Column, Table, read_tables
+from polyhpc.support.tables.numbers import NUMBER
+from polyhpc.support.tables.sheets import Sheet
 
-_FLUX_UNITS = {squeezed(unit) for unit in FLUX_UNITS}
-_ALL_UNITS = {unit for unit in FIELD.units | LAMBDA_EFF.units if not unit[0].isdigit()}
+STRUCTURE = Column("structure", "(micro)?structure(file(name)?|path)?|file(name|path)?|path")
+# Each with the name under which the store keeps it.
+_MEASURED = {
+    columns.STRAIN: "strain_xx",
+    columns.STROKE: "stroke",
+    columns.LAMBDA_EFF: "lambda_eff",
+    columns.POLARISATION: "polarisation_T",
+    columns.FLUX_DENSITY: "flux_density_T",
+}
+_COLUMNS = (STRUCTURE, columns.FIELD, columns.MU0_FIELD, columns.STRESS, *_MEASURED)
+_FILE_NAME = re.compile(r".*\.[a-z]\w{1,7}", re.IGNORECASE)
+_LEAST_PEAK_STRAIN = 1e-8
 
 
-def labels_in(table: Table) -> list[tuple[str, Label]]:
-    """For each row, the name of its structure file as it is written, and its label."""
-    name_at, field_at, lambda_at = places = [table.place(column) for column in COLUMNS]
-    preloads = PreloadColumn.find(table)
-    optional = [preloads.place] if preloads else []
-    check_split_numbers(table, places, optional)
-    check_conditions(table, places + optional)
-    _check_no_column_of_units(table, places + optional)
-    if not table.rows:
+def read_labels(path: Path, chosen: Sequence[str] = ()) -> dict[str, list[Label]]:
+    """The labels of each structure file, by its name as it is written.
+
+    `chosen` are the user's `--column` clauses.
+    """
+    tables, other_sheets = read_tables(path, _COLUMNS, chosen)
+    for sheet in other_sheets:
+        _refuse_labels_in(sheet)
+    labels: dict[str, list[Label]] = {}
+    for table in tables:
+        for name, label in _labels_in(table):
+            labels.setdefault(name, []).append(label)
+    if not labels:
+        raise InputError(f"{path}: has no rows under its header; add a row for each label.")
+    return labels
+
+
+def _refuse_labels_in(sheet: Sheet) -> None:
+    """A sheet with no header is passed over, so it must hold no label and no condition."""
+    for line, *cells in sheet.cells.itertuples():
+        if any(map(_FILE_NAME.fullmatch, cells)) and sum(map(bool, map(NUMBER.match, cells))) > 1:
+            raise InputError(
+                f"{sheet.source}, line {line}: looks like a label, but has no header above it; "
+                "add or correct the header, or delete the row."
+            )
+        check_no_condition_in([" ".join(cells).strip()], sheet.source)
+
+
+def _labels_in(table: Table) -> Iterable[tuple[str, Label]]:
+    table.require(STRUCTURE)
+    table.require(columns.FIELD, columns.MU0_FIELD)
+    table.require(*_MEASURED)
+    if table.cells.empty:
         return []
-    field_words, field_factors = _numbers_and_factors(table, FIELD, field_at)
-    lambda_words, lambda_factors = _numbers_and_factors(table, LAMBDA_EFF, lambda_at)
-    lines = [row.line for row in table.rows]
-    unloaded = ["0"] * len(lines), [1.0] * len(lines)
-    stress_words, stress_factors = preloads.numbers_and_factors() if preloads else unloaded
-    columns = zip(lines, field_words, lambda_words, stress_words, strict=True)
-    words = [(line, cells) for line, *cells in columns]
-    typed = numbers(words, table.source, points_are_decimal=table.separator in (",", None))
-    fields, strains = _rounded(typed[:, 0] * field_factors), _rounded(typed[:, 1] * lambda_factors)
-    if set(lambda_factors) != {1} and 0 < np.abs(strains).max() < 1e-6 * MAX_STRAIN:
-        raise InputError(
-            f"{table.source}: the values under '{table.heading(lambda_at)}' are so small that "
-            "they look like strains; head the column lambda_eff."
-        )
-    ppm_fix = "head the column lambda_eff_ppm, or give strains"
-    check_labels(fields, strains, lines, table.source, ppm_fix)
-    stresses = preloads.signed_mpa(typed[:, 2] * stress_factors) if preloads else [0.0] * len(lines)
-    return [
-        (row.cell(name_at), Label(table.source, row.line, *values))
-        for row, *values in zip(
-            table.rows, fields.tolist(), strains.tolist(), stresses, strict=True
-        )
-    ]
+    values = table.values()
+    check_conditions(table)
+    stresses = columns.signed_stress_mpa(table, values)
+    measured = values[[column.name for column in _MEASURED if column.name in values]]
+    table.require_values(values[["field"]])
+    table.require_values(measured)
+    for name in {"strain", "stroke", "lambda_eff"} & {*measured}:
+        size = measured[name].abs()
+        cause = "and the others are so small that they look like strains; correct the unit"
+        table.refuse((size > 0) & (size.max() < _LEAST_PEAK_STRAIN), name, cause)
+    names = {column.name: stored for column, stored in _MEASURED.items()}
+    if "stroke" not in measured and _is_zeroed_under_load(values, stresses):
+        names["strain"] = "stroke"
+    if unread := [table.headings[place] for place in table.unread if table.headings[place]]:
+        note(f"{table.source}: these columns are not read: {', '.join(unread):.200}")
+    rows = measured.rename(columns=names).to_dict("index").items()
+    labels = (
+        Label(table.source, line, field, {k: v for k, v in row.items() if not pd.isna(v)}, stress)
+        for (line, row), field, stress in zip(rows, values["field"], stresses, strict=True)
+    )
+    return zip(table.cells[table.found[STRUCTURE.name].place], labels, strict=True)
 
 
-def _check_no_column_of_units(table: Table, needed: list[int]) -> None:
-    fix = "put the units in the headings, as in field_Oe or lambda_eff_ppm"
-    for place in sorted(set(range(table.width)) - set(needed)):
-        heading = table.heading(place)
-        if squeezed(heading).endswith(("unit", "units")):
-            raise InputError(
-                f"{table.source}: the column '{heading[:60]}' would be ignored; delete it, and "
-                f"{fix}."
-            )
-        for row in table.rows:
-            # Under a heading, a T or a G may be an initial or a grade.
-            cell = row.cell(place)
-            if cell in _ALL_UNITS and (len(cell) > 1 or not heading):
-                raise InputError(
-                    f"{table.source}, line {row.line}: '{cell}' is a unit in a column of its own; "
-                    f"delete it, and {fix}."
-                )
-
-
-def _numbers_and_factors(table: Table, column: Column, place: int) -> tuple[list[str], list[float]]:
-    """Each row's number, still as text, and the factor that takes it to the store's unit."""
-    heading, under = table.heading(place), squeezed(table.units.cell(place))
-    if under and under not in column.factors:
-        raise InputError(
-            f"{table.source}, line {table.units.line}: '{table.units.cell(place)[:40]}' is not a "
-            f"known unit of {column.name}; give one of {', '.join(column.units)}."
-        )
-    above = {column.unit_in(table.header.cell(place)) or "", under}
-    words, units = zip(*(column.split_unit(row.cell(place)) for row in table.rows), strict=True)
-    factors = {}
-    for unit in dict.fromkeys(units):
-        stated = (above | {unit}) - {""}
-        where = f"{table.source}, line {table.rows[units.index(unit)].line}"
-        if len({column.factors[each] for each in stated}) > 1:
-            raise InputError(f"{where}: the value under '{heading}' has two units; keep one.")
-        if column is FIELD and re.search(MU0_H, squeezed(heading)) and not stated & _FLUX_UNITS:
-            raise InputError(
-                f"{table.source}, line {table.header.line}: is '{heading}' in tesla or millitesla? "
-                "Head it mu0H (T) or mu0H (mT), or field_kA_m if it is H in kA/m."
-            )
-        if not stated and any(units):
-            raise InputError(
-                f"{where}: the value under '{heading}' has no unit, and others have one; add it."
-            )
-        if not stated:
-            fix = f"end the heading '{heading}' with the unit of its column"
-            check_remarks(column, table.remarks, table.source, fix)
-        factors[unit] = column.factors[stated.pop()] if stated else 1.0
-    return list(words), [factors[unit] for unit in units]
-
-
-def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Without the noise of a conversion, so that 610 ppm is exactly 0.00061."""
-    return np.array([float(f"{value:.15g}") for value in values])
+def _is_zeroed_under_load(values: pd.DataFrame, stresses_mpa: pd.Series) -> bool:
+    """A preload strains a sample, so a total strain is not 0 there at zero field."""
+    at_rest = values.reindex(columns=["strain"])[(values["field"] == 0) & (stresses_mpa != 0)]
+    return len(at_rest) > 0 and bool((at_rest["strain"] == 0).all())

@@ -8,12 +8,17 @@ from polyhpc.store.folder import StoreFolder
 from polyhpc.store.records import Failure
 from polyhpc.store.resume import resume
 from polyhpc.workflows.campaign.cases import Task
+from polyhpc.workflows.campaign.sources import Source
 
 
 def failure_of(task: Task, reason: str, attempts: int) -> Failure:
     """The record of a task that was given up, for this reason, after so many attempts."""
     source, keys = task.source, task.variant.stored.keys
-    return Failure(task.id, source.name, reason, attempts, source.place, keys, task.variant.label)
+    return Failure(task.id, source.name, reason, attempts, _file(source), keys, task.variant.label)
+
+
+def _file(source: Source) -> str:
+    return "" if source.draw else str(source.place)
 
 
 def forget_mended(store: Path, tasks: Sequence[Task]) -> None:
@@ -30,7 +35,7 @@ def forget_mended(store: Path, tasks: Sequence[Task]) -> None:
     solved = {
         (name, sought)
         for task in tasks
-        for name in (task.source.name, task.source.place)
+        for name in (task.source.name, _file(task.source))
         if name in named and task.id in done
         for sought in (task.variant.stored.task_id, None)
     }

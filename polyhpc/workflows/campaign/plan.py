@@ -24,7 +24,7 @@ from polyhpc.workflows.campaign.cases import (
 )
 from polyhpc.workflows.campaign.config import Campaign
 from polyhpc.workflows.campaign.shares import EVERY_CASE, Share
-from polyhpc.workflows.campaign.sources import Grid, survey
+from polyhpc.workflows.campaign.sources import Grid, follow_files, survey
 from polyhpc.workflows.campaign.sweep import Variant, require_effect
 
 # A GPU's task holds several times what it solves at once, so that it is seldom part empty.
@@ -128,8 +128,8 @@ def plan(
 ) -> Plan:
     """Check every case of this `share`, and find those that the store lacks.
 
-    `retry_failed` adds the cases that were given up or did not converge. `dry_run` leaves damaged
-    shards where they are.
+    `retry_failed` adds the cases that were given up or did not converge. `dry_run` changes
+    nothing in the store.
     """
     sources = survey(campaign, share)
     names = {source.grid: source.name for source in sources}
@@ -146,10 +146,9 @@ def plan(
     for path in held.damaged:
         note(f"warning: the shard {path} is damaged; its cases count as missing")
     sources = [source.as_held(held) for source in sources]
+    follow_files(sources, held, dry_run)
     tasks: dict[str, Task] = {}
     for source in sources:
-        if held.files.latest.get(source.origin, source.structure_id) != source.structure_id:
-            note(f"{source.name} has changed; once it is solved, its earlier labels are superseded")
         for variant, outline in resolved[source.grid].items():
             case = variant.stored.case_id(source.structure_id, outline.cell_nm)
             tasks.setdefault(case, Task(case, source, variant))
@@ -157,16 +156,10 @@ def plan(
     failed = frozenset() if retry_failed else held.failed.intersection(tasks)
     unconverged = frozenset() if retry_failed else held.unconverged.intersection(tasks)
     settled = (held.done - held.unconverged) | failed | unconverged
-    stale = held.files.stale({source.origin: source.structure_id for source in sources})
-    missing = [
-        task
-        for task in tasks.values()
-        if task.id not in settled or (task.source.structure_id in stale and task.id not in failed)
-    ]
+    missing = [task for task in tasks.values() if task.id not in settled]
     if campaign.on_gpu:  # Only cases of the same grid and conditions share a batch.
         places = {outline: place for place, outline in enumerate(outlines)}
         missing.sort(key=lambda task: places[resolved[task.source.grid][task.variant]])
-    unconverged -= {task.id for task in missing}
     counts = len(failed), len(unconverged)
     return Plan(campaign, outlines, list(tasks.values()), missing, *counts, campaign.on_gpu)
 

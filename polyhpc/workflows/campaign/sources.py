@@ -1,6 +1,7 @@
 """Where a campaign's structures come from. The driver names them; workers make or read them."""
 
 import glob
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +12,9 @@ from polyhpc.core.phases import Phase
 from polyhpc.core.progress import note
 from polyhpc.errors import InputError
 from polyhpc.store.migrations.version_1 import unitless_id
-from polyhpc.store.records import place_of
+from polyhpc.store.origins import Place, place_of
 from polyhpc.store.resume import Holdings
+from polyhpc.store.versions import Reading
 from polyhpc.structure.formats import read_grain_map, read_structure
 from polyhpc.structure.generator import (
     GENERATOR_REVISION,
@@ -47,8 +49,10 @@ class Source(NamedTuple):
     grid: Grid
     draw: tuple[int, int] | None = None
     """The seed and the index of a generated one."""
-    place: str = ""
-    """The `place_of` its file."""
+    place: Place | None = None
+    """Of its file, or of the one that gives its texture."""
+    texture_id: str = ""
+    """The id of what `texture_from` holds."""
     origin: str = ""
     """As `StoredStructure.origin`, once `as_held` has set it."""
     former_id: str | None = None
@@ -59,8 +63,8 @@ class Source(NamedTuple):
         structure_id, former = self.structure_id, self.former_id
         if former and former in held.structure_ids and structure_id not in held.structure_ids:
             structure_id = former
-        origin = held.files.origin(self.place, structure_id)
-        return self._replace(structure_id=structure_id, origin=origin)
+        origin = self.place and held.files.origin(self.place)._replace(version=self.texture_id).text
+        return self._replace(structure_id=structure_id, origin=origin or "")
 
     def load(self, structures: Structures) -> Microstructure:
         """Make or read the structure, at its own voxel size."""
@@ -77,11 +81,23 @@ class Source(NamedTuple):
         return structure
 
 
+def follow_files(sources: Sequence[Source], held: Holdings, dry_run: bool) -> None:
+    """Let the store know what the files of these sources hold now, and say what that changes."""
+    stored: dict[tuple[Place, str], list[tuple[str, str]]] = defaultdict(list)
+    for source in sources:
+        if source.place:
+            own = stored[source.place, source.texture_id or source.structure_id]
+            own += [(source.structure_id, "")] * (source.structure_id in held.structure_ids)
+    readings = [Reading(place, version, own) for (place, version), own in stored.items()]
+    for text in held.files.follow(readings, dry_run):
+        note(text)
+
+
 def survey(campaign: Campaign, share: Share) -> list[Source]:
     """This share's structures. Every file is read now, so that a bad one stops all work."""
     structures = campaign.structures
     if structures.generate:
-        return _generated(structures, campaign.seed, share)
+        return _generated(campaign, share)
     patterns = structures.files or ()
     paths = _matching_files(patterns)
     check_cases(len(paths) * len(campaign.combinations), "structures.files")
@@ -107,7 +123,8 @@ def survey(campaign: Campaign, share: Share) -> list[Source]:
     return list(sources.values())
 
 
-def _generated(structures: Structures, seed: int, share: Share) -> list[Source]:
+def _generated(campaign: Campaign, share: Share) -> list[Source]:
+    structures, seed = campaign.structures, campaign.seed
     series = structures.generate
     assert series
     sample = sample_for(series, structures)
@@ -117,12 +134,16 @@ def _generated(structures: Structures, seed: int, share: Share) -> list[Source]:
     grid = Grid(
         series.grid, cell_nm_of(series, sample), series.grains[1], phases_of(series, sample)
     )
+    scan = series.texture_from
+    place = place_of(scan, structures, campaign.store, as_texture=True) if scan else None
     return [
         Source(
             _member_id(recipe, index),
             generated_name(seed, index),
             grid,
             draw=(seed, index),
+            place=place,
+            texture_id=sample.content_id if sample else "",
             former_id=None if former == recipe else _member_id(former, index),
         )
         for index in range(series.count)[share.part]
