@@ -3,7 +3,6 @@
     python benchmarks/descent.py lists    the label at 200 kA/m alone, among 5 fields, and among 41
     python benchmarks/descent.py steps    the default steps against steps a tenth as long
 
-With --no-halving the steps are those of a grid of 64³ or more, so a small grid can stand in.
 Each prints how many labels differ by more than 0.5%, and the largest difference.
 """
 
@@ -17,7 +16,7 @@ import numpy as np
 from polyhpc.core.case import Case
 from polyhpc.core.load import DEFAULT_FIELDS_KA_M
 from polyhpc.core.numerics import Numerics
-from polyhpc.solver.methods.relax import descent
+from polyhpc.core.progress import Progress
 from polyhpc.solver.solve import solve
 from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
@@ -53,15 +52,15 @@ def main() -> None:
     parser.add_argument("--grains", default="6,60")
     parser.add_argument("--texture", default="mixed")
     parser.add_argument("--fibre-direction")
-    parser.add_argument("--no-halving", action="store_true")
     options = parser.parse_args()
     keys = "grid", "cell_nm", "grains", "texture", "fibre_direction"
     recipe = GeneratorSettings.parse({key: getattr(options, key) for key in keys})
-    if options.no_halving:
-        descent.LARGE_GRID_VOXELS = 0
 
-    structures = (generate(recipe, options.seed, index) for index in range(options.count))
-    rows = list(map(checks[options.check], structures))
+    rows = []
+    with Progress("structure", options.count) as progress:
+        for index in range(options.count):
+            rows.append(checks[options.check](generate(recipe, options.seed, index)))
+            progress.advance(remark=f"the last differs by {max(map(abs, rows[-1].values())):.3%}")
     for name in rows[0]:
         differences = np.abs([row[name] for row in rows])
         print(

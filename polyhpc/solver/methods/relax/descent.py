@@ -5,7 +5,9 @@ between two steps is solved on the side, from the step before it. So a label doe
 other fields in the list.
 
 The methods here are generators. They yield None each time the minimiser has to run, and are sent
-how it ended. So the cases of a batch can each be at their own step.
+how it stands. So the cases of a batch can each be at their own step.
+
+Every step is relaxed fully. A looser tolerance would overlook a soft mode, whose torque is small.
 """
 
 import math
@@ -19,13 +21,17 @@ from polyhpc.solver.physics.constants import reduced_field
 from polyhpc.solver.physics.tilt import TILT_RADIANS, may_be_symmetric, tilt_factors
 
 # The *miss* of a step is the root-mean-square angle, in radians, between the equilibrium and its
-# prediction from the two states before. A step that misses by more is halved and taken again.
-MOST_MISS = 0.03
+# prediction from the two states before. The further a step passes a field at which m jumps, and
+# the larger that jump, the likelier is another minimum. So the limit is on miss × length. The
+# longest step may miss by this much, and one half as long by twice that. Otherwise it is halved.
+MOST_MISS = 0.04
+# A step that misses by more was a jump, whose trend the next prediction must not follow.
+JUMP_RADIANS = 0.06
 # The descent begins at a field where m is this close to saturation.
 MOST_MISS_FROM_SATURATION = 0.15
 MOST_HALVINGS = 4
 # Small beside the error of a prediction, so that it does not choose between two minima.
-NUDGE_RADIANS = 0.003
+NUDGE_RADIANS = 0.001
 
 Minimising: TypeAlias = Generator[None, Search, Any]
 
@@ -99,9 +105,9 @@ class Descent:
             overshoots = self._heading * (end - field_kA_m) > 0
             if overshoots and (most_miss == math.inf or end == self._proved_kA_m):
                 return
-            miss = yield from self._settle(end)
+            miss = yield from self._settle(end, most_miss)
             length = abs(end - self._newer_kA_m)
-            if miss > most_miss and self._converged:
+            if miss > most_miss:
                 self._length_kA_m, self._first_kA_m = length / 2, 2 * end
             elif overshoots:
                 self._proved_kA_m = end
@@ -109,8 +115,10 @@ class Descent:
                 self._backend.keep(self._slot)
                 self._older_kA_m, self._newer_kA_m = self._newer_kA_m, end
                 self._on_course = self._converged
+                if jumped := miss > JUMP_RADIANS:
+                    self._older_kA_m = -self._heading * math.inf
                 # A miss grows with the square of the step.
-                self._length_kA_m = length * (2 if miss < MOST_MISS / 4 else 1)
+                self._length_kA_m = length * (2 if jumped or miss < most_miss / 4 else 1)
 
     def _next_step(self) -> tuple[float, float]:
         """The field at which it ends, and the miss past which it is to be shortened."""
@@ -123,38 +131,47 @@ class Descent:
         shortest = longest / 2**MOST_HALVINGS
         rung = self._heading * _rung(min(max(self._length_kA_m, shortest), longest))
         end = rung * (math.floor(start / rung) + 1) + 0.0  # never −0.0
-        return end, MOST_MISS if abs(end - start) > shortest else math.inf
+        length = abs(end - start)
+        return end, MOST_MISS * longest / length if length > shortest else math.inf
 
-    def _settle(self, field_kA_m: float) -> Minimising:
-        """Predict the state at this field, and relax it. Returns the miss."""
+    def _settle(self, field_kA_m: float, most_miss: float = math.inf) -> Minimising:
+        """Predict the state at this field, and relax it until `most_miss`. Returns the miss."""
         weight = 0.0
         if math.isfinite(self._older_kA_m):
             # A very short step, as after a turn, shows the trend too poorly to follow it far.
             weight = min((field_kA_m - self._newer_kA_m) / (self._newer_kA_m - self._older_kA_m), 2)
         self._backend.predict(self._slot, weight)
-        yield from self._relax(field_kA_m, NUDGE_RADIANS, self._problem.load.field_direction)
-        miss, mean_m = self._backend.compare(self._slot, weight)
-        if self._converged and may_be_symmetric(self._grains, mean_m):
-            for turn in (0, 1):
-                yield from self._relax(field_kA_m, TILT_RADIANS, mean_m, turn, thorough=True)
-            miss, _ = self._backend.compare(self._slot, weight)
+        self._start(field_kA_m, NUDGE_RADIANS, self._problem.load.field_direction)
+        miss, mean_m = yield from self._relax(weight, most_miss)
+        for turn in range(2 if self._converged and may_be_symmetric(self._grains, mean_m) else 0):
+            if miss <= most_miss:
+                self._start(field_kA_m, TILT_RADIANS, mean_m, turn, thorough=True)
+                miss, _ = yield from self._relax(weight, most_miss)
         return miss
 
-    def _relax(
+    def _relax(self, weight: float, most_miss: float) -> Minimising:
+        """Minimise until it ends or misses by too much. Returns `Backend.compare`."""
+        while True:
+            self._ended = yield None
+            if self._ended.finished or most_miss < math.inf:
+                miss, mean_m = self._backend.compare(self._slot, weight)
+                if self._ended.finished or miss > most_miss:
+                    self._evaluations += int(self._ended.evaluations)
+                    return miss, mean_m
+
+    def _start(
         self,
         field_kA_m: float,
         tilt_radians: float,
         across: Sequence[float],
         turn: int = 0,
         thorough: bool = False,
-    ) -> Minimising:
+    ) -> None:
         problem, slot = self._problem, self._slot
         applied = reduced_field(field_kA_m, problem.material)
         tilt = tilt_factors(problem, across, round(abs(field_kA_m)), turn, tilt_radians)
         self._backend.start_field(slot, applied, tilt)
         self._minimiser.restart(slot, applied, thorough)
-        self._ended = yield None
-        self._evaluations += int(self._ended.evaluations)
 
 
 def _rung(most_kA_m: float) -> float:

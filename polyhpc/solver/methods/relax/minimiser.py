@@ -5,6 +5,9 @@ import numpy as np
 from polyhpc.solver.backends.interface import Backend
 from polyhpc.solver.methods.relax.lbfgs import STEP, Found, Limits, Search, next_search
 
+# A minimisation reports after every so many evaluations, so that the descent can give it up early.
+REPORT_EVERY = 4
+
 
 class Minimiser:
     def __init__(self, backend: Backend) -> None:
@@ -31,12 +34,14 @@ class Minimiser:
         self._running.add(slot)
 
     def run(self) -> dict[int, Search]:
-        """Iterate until some slots have finished, and return how each of those ended."""
+        """Iterate until some slots have finished or have a report, and return their searches."""
         while True:
             for _ in range(self._backend.iterations_between_looks):
                 found = self._backend.iterate(self._searches[STEP])
                 self._searches = self._decide(self._limits, self._searches, found)
             searches = [Search(*column) for column in self._searches.T.tolist()]
-            if ended := {slot for slot in self._running if searches[slot].finished}:
+            ended = {slot for slot in self._running if searches[slot].finished}
+            due = {slot for slot in self._running if not searches[slot].evaluations % REPORT_EVERY}
+            if ended or due:
                 self._running -= ended
-                return {slot: searches[slot] for slot in sorted(ended)}
+                return {slot: searches[slot] for slot in sorted(ended | due)}
