@@ -46,7 +46,7 @@ STRAIN = Column(
     f"{_ALONG}(strain(ε)?|ε|epsilon)(xx?)?",
     {"strain": 1.0, "m/m": 1.0, "mm/mm": 1.0, "%": 1e-2, "percent": 1e-2, "‰": 1e-3}
     # Excel writes µε as µe in Windows-1252.
-    | dict.fromkeys(("ppm", "microstrain", "µε", "µe", "µm/m", "um/m"), 1e-6)
+    | dict.fromkeys(("ppm", "microstrain", "µstrain", "µε", "µe", "µm/m", "um/m"), 1e-6)
     | dict.fromkeys(("1e-6", "10⁻⁶", "10^-6", "x10⁻⁶", "x10^-6"), 1e-6),
     unit_hints=r"(?<![a-z\d])(?<!\d )(ppm|percent|microstrain|μ[εe]|μm/m)(?![a-z])|[(\[]%[)\]]"
     r"|\bin %",

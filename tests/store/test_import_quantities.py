@@ -67,6 +67,12 @@ def test_a_polarisation_in_a_doubtful_unit_is_refused(heading, cause, tmp_path):
     assert cause in run(tmp_path, f"file,H,{heading}\na.npz,100,700", status=2).stderr
 
 
+def test_a_column_is_never_passed_over_in_silence(tmp_path):
+    text = "file,H,J_T,Strain (mV),T_C\na.npz,100,0.7,3,20"
+    assert "'Strain (mV)' has no known unit" in run(tmp_path, text, status=2).stderr
+    assert "are not read: T_C" in run(tmp_path, text, "--column=ignore=4").stderr
+
+
 def test_columns_are_named_by_heading_or_number(tmp_path):
     text = "Probe,H appl 2 (Oe),Dehnung,angle\na.npz,0,512,23"
     assert "--column structure=" in run(tmp_path, text, status=2).stderr

@@ -65,6 +65,11 @@ def test_a_thousands_separator_that_can_be_nothing_else(cells, tmp_path):
     assert read(tmp_path, text)["field"] == [1.5, 2.5005]
 
 
+def test_a_second_header_with_other_units_is_no_comment(tmp_path):
+    with pytest.raises(InputError, match="line 3: "):
+        read(tmp_path, "# H (A/m),J (T)\n100,1.5\n# H (Oe),J (T)\n100,1.6")
+
+
 def test_a_row_of_totals_is_no_point(tmp_path):
     with pytest.raises(InputError, match="line 3: 'Total' is no measurement"):
         read(tmp_path, "No.,H (A/m),J (T)\n1,100,1.5\nTotal,100,1.5")

@@ -33,7 +33,7 @@ def import_measurements(
     names. With `replace`, its curves replace the store's. `columns` are `--column` clauses.
     """
     StoreFolder(store).require_writable()
-    rows_of_file = read_labels(table, columns)
+    rows_of_file, unread = read_labels(table, columns)
     check_cases(len(rows_of_file), table)
     held = resume(store, dry_run=True).structure_ids
     structures: dict[str, tuple[StoredStructure, Place]] = {}
@@ -48,7 +48,10 @@ def import_measurements(
         structures.setdefault(structure.id, (structure, place))
         rows_of_structure[structure.id] += rows
     labelled = [Labelled(*structures[key], curves(rows)) for key, rows in rows_of_structure.items()]
-    return add_to_store(store, labelled, "measured", replace)
+    imported = add_to_store(store, labelled, "measured", replace)
+    if unread:
+        imported.notes.append(f"{table}: these columns are not read: {', '.join(unread):.200}")
+    return imported
 
 
 def _find(name: str, table: Path, where: str) -> Path:

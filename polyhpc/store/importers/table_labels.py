@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from polyhpc.core import measured_columns as columns
-from polyhpc.core.progress import note
 from polyhpc.errors import InputError
 from polyhpc.store.importers.conditions import check_conditions, check_no_condition_in
 from polyhpc.store.importers.labelled import Label
@@ -29,8 +28,8 @@ _FILE_NAME = re.compile(r".*\.[a-z]\w{1,7}", re.IGNORECASE)
 _LEAST_PEAK_STRAIN = 1e-8
 
 
-def read_labels(path: Path, chosen: Sequence[str] = ()) -> dict[str, list[Label]]:
-    """The labels of each structure file, by its name as it is written.
+def read_labels(path: Path, chosen: Sequence[str] = ()) -> tuple[dict[str, list[Label]], list[str]]:
+    """The labels of each structure file, by its name as written, and the headings not read.
 
     `chosen` are the user's `--column` clauses.
     """
@@ -43,7 +42,8 @@ def read_labels(path: Path, chosen: Sequence[str] = ()) -> dict[str, list[Label]
             labels.setdefault(name, []).append(label)
     if not labels:
         raise InputError(f"{path}: has no rows under its header; add a row for each label.")
-    return labels
+    unread = (table.headings[place] for table in tables for place in table.unread)
+    return labels, list(dict.fromkeys(filter(None, unread)))
 
 
 def _refuse_labels_in(sheet: Sheet) -> None:
@@ -61,6 +61,7 @@ def _labels_in(table: Table) -> Iterable[tuple[str, Label]]:
     table.require(STRUCTURE)
     table.require(columns.FIELD, columns.MU0_FIELD)
     table.require(*_MEASURED)
+    table.require_units(*_MEASURED)
     if table.cells.empty:
         return []
     values = table.values()
@@ -76,8 +77,6 @@ def _labels_in(table: Table) -> Iterable[tuple[str, Label]]:
     names = {column.name: stored for column, stored in _MEASURED.items()}
     if "stroke" not in measured and _is_zeroed_under_load(values, stresses):
         names["strain"] = "stroke"
-    if unread := [table.headings[place] for place in table.unread if table.headings[place]]:
-        note(f"{table.source}: these columns are not read: {', '.join(unread):.200}")
     rows = measured.rename(columns=names).to_dict("index").items()
     labels = (
         Label(table.source, line, field, {k: v for k, v in row.items() if not pd.isna(v)}, stress)

@@ -60,6 +60,10 @@ class Column:
         """The squeezed unit of a heading that names this column, which may be ""; or None."""
         return next((rest for rest in self.rests(heading) if rest in (*self.factors, "")), None)
 
+    def is_named_by(self, heading: str) -> bool:
+        """Whether a heading is this column's name, whatever unit follows in brackets."""
+        return self.unit_in(_BRACKETED.sub("", heading)) == ""
+
     def unit_after(self, heading: str) -> str:
         """What stands where any heading has its unit, whether or not it is a known one."""
         if bracketed := _BRACKETED.search(heading):

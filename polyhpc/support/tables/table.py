@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -71,8 +72,10 @@ class Table:
             header = header.str[:0]  # `--column` has numbered the columns.
         # The header and the units come again where files were joined.
         rows = rows[(rows != header).any(axis=1)]
+        as_header = partial(_as_header, choices)
         marked = rows[rows[0].str.startswith("#")].itertuples()
-        comments = [line for line, *cells in marked if not self._is_data(cells)]
+        # Another header may bring other units, so it is no comment.
+        comments = [n for n, *row in marked if not self._is_data(row) and as_header(row) < 2]
         remarks, rows = pd.concat([titles, rows.loc[comments]]), rows.drop(comments)
         self.remarks = [sheet.name, *(" ".join(row).strip() for row in remarks.to_numpy())]
         """The sheet's name, titles and comments."""
@@ -106,6 +109,15 @@ class Table:
             f"{self._where}: has no column {' or '.join(names)} among {self.headings!s:.200}; "
             f"head one so, or say which it is with `--column {names[0]}=HEADING`.{advice}"
         )
+
+    def require_units(self, *columns: Column) -> None:
+        """Refuse to pass over one of these columns because its unit is not known."""
+        for column, place in product(columns, self.unread):
+            if column.name not in self.found and column.is_named_by(self.headings[place]):
+                raise InputError(
+                    f"{self._where}: the heading '{self.headings[place][:60]}' has no known unit; "
+                    f"{_unit_fix(column, place)}. `--column ignore={place + 1}` passes over it."
+                )
 
     def require_values(self, values: pd.DataFrame) -> None:
         """Refuse a row that has none of these columns of `values()`."""
