@@ -57,7 +57,7 @@ SECTIONS: list[tuple[Any, ...]] = [
         *CONDITION_MODELS,
         Hardware,
     ),
-    ("Material", "The file that `material` names.", Material),
+    ("Material", "The file that `material` names. Its `base` gives what it leaves out.", Material),
     ("Solid", "Or that of a solid which is not magnetic.", Solid),
     ("Data sheet", "Flags of `datasheet` ([real rods](domains.md)).", DatasheetSettings),
     ("Cluster", "A campaign's `cluster` ([clusters](clusters.md)).", ClusterSettings),

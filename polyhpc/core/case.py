@@ -16,7 +16,7 @@ from pydantic import Field, field_validator, model_validator
 from polyhpc.core.hashing import rounded
 from polyhpc.core.limits import MAX_CELL_NM, MIN_CELL_NM
 from polyhpc.core.load import LoadPath
-from polyhpc.core.material import Materials, Substance, material_text
+from polyhpc.core.material import Materials, Substance, material_text, with_exchange
 from polyhpc.core.numerics import METHODS, MethodFacts, Numerics
 from polyhpc.core.phases import Phase, assigned
 from polyhpc.core.scale import ANY_CELL_NM, method_for
@@ -148,6 +148,8 @@ class Conditions:
 
         With no structure to choose by, the method is `relax` unless the keys name another.
         """
+        if "material" in keys and keys.get("method") == "domains":  # `describe` leaves it out.
+            keys = {**keys, "material": with_exchange(keys["material"])}
         return Request(*parse_together(keys, *CONDITION_MODELS, source=source)).by("relax")
 
     @property

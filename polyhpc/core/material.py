@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -16,6 +16,7 @@ BUILT_IN = {
 }
 OTHER_PHASE = "*"
 """The key of a material that was given with no phase, beside others that have one."""
+_BASE = "base"
 # Beside a metal, anything softer would be lost in rounding.
 _SOFTEST_GPA = 1e-4
 
@@ -51,9 +52,8 @@ class _Substance(Settings):
 
         A built-in name is reported for that material's constants, and for no others.
         """
-        for name, built_in in _built_in_materials().items():
-            keys = constants.keys() - {"name"}
-            if all(getattr(built_in, key, None) == constants[key] for key in keys):
+        for name in BUILT_IN:
+            if _are_those_of(name, constants):
                 return name
         return f"{self.name} (modified)" if self.name.casefold() in BUILT_IN else self.name
 
@@ -171,22 +171,41 @@ class Materials(Settings):
         return [one.averaged() for one in moduli] if self.stiffness == "uniform" else moduli
 
 
-def load_material(name_or_path: str | Path) -> Substance:
-    """A built-in material by name, or the one in a YAML file."""
-    if built_in := _built_in_materials().get(str(name_or_path).strip().casefold()):
+def load_material(name_or_path: str | Path, based_on_it: Sequence[Path] = ()) -> Substance:
+    """A built-in material by name, or the one in a YAML file.
+
+    `based_on_it` is the chain of files whose `base` led here. A path starts from the last one.
+    """
+    if built_in := _built_in_materials().get(plain_key(name_or_path).replace("_", "-")):
         return built_in
-    if not Path(name_or_path).exists():
+    path = (based_on_it[-1].parent if based_on_it else Path()) / Path(name_or_path).expanduser()
+    named = f"{based_on_it[-1]}: base: {name_or_path}" if based_on_it else name_or_path
+    if not path.exists():
         raise InputError(
-            f"{name_or_path}: no such material; give a YAML file or one of {', '.join(BUILT_IN)}."
+            f"{named}: no such material; give a YAML file or one of {', '.join(BUILT_IN)}."
         )
-    return _from_file(Path(name_or_path))
+    if any(map(path.samefile, based_on_it)):
+        raise InputError(f"{named}: leads back to this file; name another material.")
+    return _from_file(*based_on_it, path)
 
 
 def material_text(described: Mapping[str, Any]) -> str | None:
     """The name in a described `material`, or for several phases `1=terfenol-d, 2=resin`."""
-    if not _are_phases(described):
-        return described.get("name")
-    return ", ".join(f"{phase}={described[phase]['name']}" for phase in sorted(described, key=int))
+    if _are_phases(described):
+        phases = sorted(described, key=int)
+        return ", ".join(f"{phase}={material_text(described[phase])}" for phase in phases)
+    name = described.get("name")
+    # The release that stored it may have had other constants under this name.
+    return f"{name} (modified)" if name in BUILT_IN and not _are_those_of(name, described) else name
+
+
+def with_exchange(described: Any) -> Any:
+    """A described `material`, with an exchange stiffness of 0 in any magnet that has none."""
+    if not isinstance(described, Mapping):
+        return described
+    if _are_phases(described):
+        return {phase: with_exchange(one) for phase, one in described.items()}
+    return {"exchange_J_m": 0, **described} if "saturation_A_m" in described else described
 
 
 def without_phase(key: str) -> str:
@@ -194,25 +213,51 @@ def without_phase(key: str) -> str:
     return re.sub(r"^material\..+\.", "material.", key)
 
 
-def _substance(given: Any, source: str | Path = "") -> Substance:
+def _substance(given: Any, files: Sequence[Path] = ()) -> Substance:
+    """`given` is the content of the last of `files`, if there are any. The others build on it."""
     if isinstance(given, Material | Solid):
         return given
-    if isinstance(given, str | Path) and not source:
+    if isinstance(given, str | Path) and not files:
         return load_material(given)
+    source = files[-1] if files else ""
+    given = _over_base(given, files) if isinstance(given, Mapping) else given
     keys = {plain_key(key) for key in given} if isinstance(given, Mapping) else set()
     is_solid = keys - {"name"} and keys.isdisjoint(map(plain_key, MAGNETIC_KEYS))
     return (Solid if is_solid else Material).parse(given, source)
 
 
-def _from_file(path: Path) -> Substance:
-    found = _substance(read_yaml(path), path)
+def _over_base(given: Mapping[Any, Any], files: Sequence[Path]) -> Mapping[Any, Any]:
+    """The constants, with those of their `base` where they are not given."""
+    own = {key: value for key, value in given.items() if plain_key(key) != _BASE}
+    bases = [given[key] for key in given if key not in own]
+    if not bases:
+        return given
+    if len(bases) > 1 or not isinstance(bases[0], str | Path) or not bases[0]:
+        where = f"{files[-1]}: " if files else ""
+        raise InputError(f"{where}base: name one material, as in `base: galfenol`.")
+    base = load_material(bases[0], files)
+    # Only a built-in name is marked as modified, so no other is handed down.
+    replaced = {*map(plain_key, own), *(() if base.name in BUILT_IN else ("name",))}
+    constants = base.model_dump(exclude_none=True)
+    return {key: constants[key] for key in constants if plain_key(key) not in replaced} | own
+
+
+def _from_file(*files: Path) -> Substance:
+    path = files[-1]
+    found = _substance(read_yaml(path), files)
     unnamed = isinstance(found, Solid) and "name" not in found.model_fields_set
     return found.model_copy(update={"name": path.stem}) if unnamed else found
 
 
 def _are_phases(given: Mapping[Any, Any]) -> bool:
     """Whether the keys are phases, and not the names of constants."""
-    return bool(given) and {*map(plain_key, given)}.isdisjoint(map(plain_key, SUBSTANCE_KEYS))
+    known = map(plain_key, (*SUBSTANCE_KEYS, _BASE))
+    return bool(given) and {*map(plain_key, given)}.isdisjoint(known)
+
+
+def _are_those_of(built_in: str, constants: Mapping[str, Any]) -> bool:
+    own = _built_in_materials()[built_in]
+    return all(getattr(own, key, None) == constants[key] for key in constants.keys() - {"name"})
 
 
 def _typed_pairs(given: Any) -> list[tuple[str, Any]]:

@@ -32,6 +32,7 @@ class MethodFacts:
 
 # These say how closely a state is found, and not which state is sought.
 ACCURACY_KEYS = ("field_step", "precision", "torque_tolerance")
+_NEWTON_STEPS = 200
 _OF_TIME = ("damping", "duration_ns", "material.gyromagnetic_rad_s_T")
 METHODS = {
     "relax": MethodFacts(
@@ -49,7 +50,7 @@ METHODS = {
     ),
     "domains": MethodFacts(
         revision=1,
-        ignores=(*_OF_TIME, *ACCURACY_KEYS),
+        ignores=(*_OF_TIME, *ACCURACY_KEYS, "material.exchange_J_m"),
         remembers="nothing",
         boundary="free",
         runs_on_gpu=True,
@@ -96,8 +97,15 @@ class Numerics(Settings):
     max_evaluations: int = Field(
         10_000,
         ge=1,
-        description="A step of the field that needs more has not converged; timed runs ignore it.",
+        description="A step of the field that needs more has not converged; timed runs ignore it. "
+        f"`domains` counts Newton steps, and by default takes {_NEWTON_STEPS}.",
     )
+
+    @property
+    def most_evaluations(self) -> int:
+        """The limit that holds for this method. A Newton step is a whole linear solve."""
+        is_default = "max_evaluations" not in self.model_fields_set
+        return _NEWTON_STEPS if is_default and self.method == "domains" else self.max_evaluations
 
 
 class Hardware(Settings):

@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 import polyhpc
-from polyhpc.core.case import Case
+from polyhpc.core.case import Case, Conditions
 from polyhpc.core.load import Fields
 from polyhpc.errors import InputError
+from polyhpc.store.conditions import StoredConditions
 from polyhpc.store.reader import open_store
 from tests.campaign.campaigns import write_campaign
 from tests.domains.cases import REFERENCE, grains
@@ -103,6 +104,24 @@ def test_a_material_without_smoothing_serves_relax_and_domains_asks_for_it(tmp_p
     flags = "simulate", TWINS, "--material", path, "--fields", 1000
     assert "relax, terfenol-d" in command(*flags, "--cell-nm", 2).stdout
     assert "Try `smoothing_J_m3: 2000`" in command(*flags, status=2).stderr
+
+
+@pytest.mark.parametrize("beside", [None, "nickel"])
+def test_constants_that_domains_does_not_use_split_no_group(beside):
+    def stored(method="domains", **changes):
+        magnet = {"base": "galfenol", **changes}
+        material = {1: magnet, 2: beside} if beside and method == "domains" else magnet
+        return StoredConditions.simulated(
+            Conditions.parse({"method": method, "material": material})
+        )
+
+    usual = stored()
+    assert stored(exchange_J_m=3e-11, gyromagnetic_rad_s_T=2e11) == usual != stored(k2_J_m3=0)
+    assert stored("relax", exchange_J_m=3e-11).group_id != stored("relax").group_id
+    assert StoredConditions.simulated(usual.to_solve()) == usual
+    # Earlier releases stored the exchange stiffness.
+    earlier = usual.text.replace('"k1_J_m3"', '"exchange_J_m": 1e-11, "k1_J_m3"')
+    assert StoredConditions.of(json.loads(earlier)) == usual
 
 
 def test_a_flag_of_another_method_is_refused():

@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 import polyhpc
-from polyhpc.core.case import Case
+from polyhpc.core.case import Case, Conditions
 from polyhpc.core.material import load_material
 from polyhpc.core.phases import Phase
 from polyhpc.errors import InputError
+from polyhpc.store.conditions import StoredConditions
 from polyhpc.workflows.campaign.config import Campaign
 from polyhpc.workflows.campaign.plan import plan
 from tests.campaign.campaigns import write_campaign
@@ -179,3 +180,46 @@ def test_two_phases_stay_two_in_a_saved_file_whatever_they_are_called(labels, tm
     polyhpc.save(replace(made, phase_facts=facts), tmp_path / "saved.npz")
     again = polyhpc.load(tmp_path / "saved.npz").phase
     assert ((again == again[0]) == (made.phase == made.phase[0])).all()
+
+
+def test_a_file_gives_only_what_differs_from_its_base(tmp_path):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab" / "alloy.yaml").write_text("Base: Galfenol\nname: alloy\nLambda100: 3e-4\n")
+    (tmp_path / "lab" / "annealed.yaml").write_text("k2_J_m3: 0\nbase: alloy.yaml\n")
+    annealed = load_material(tmp_path / "lab" / "annealed.yaml")
+    changes = {"name": "custom", "lambda100": 3e-4, "k2_J_m3": 0}
+    assert annealed.model_dump() == load_material("galfenol").model_dump() | changes
+
+    (resin := tmp_path / "resin.yaml").write_text("youngs_gpa: 3\npoisson: 0.35\n")
+    (tmp_path / "hard.yaml").write_text("base: resin.yaml\nyoungs_gpa: 9\n")
+    hard = load_material(tmp_path / "hard.yaml")
+    assert (hard.name, hard.youngs_gpa, hard.poisson) == ("hard", 9, 0.35)
+    inline = {1: {"base": "iron", "k2_J_m3": 0}, 2: {"base": resin, "name": "glue"}}
+    assert material_of(layers([1, 2], 0), material=inline) == "1=iron (modified), 2=glue"
+    assert material_of(layers([1], 0), material={"base": "silicon-steel"}) == "silicon-steel"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("base: steel", "base: steel: no such material"),
+        ("base: mine.yaml", "base: mine.yaml: leads back"),
+        ("base:", "base: name one material"),
+        ("base: [iron, nickel]", "base: name one material"),
+        ("base: iron\nlambda100: 21", "lambda100"),
+        ("base: iron\nk1: 0", "unknown key 'k1'"),
+    ],
+)
+def test_a_bad_base_names_the_file_and_the_cause(text, cause, tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"mine.yaml: {cause}"):
+        load_material(path)
+
+
+def test_labels_of_iron_with_another_smoothing_are_not_those_of_iron():
+    today = StoredConditions.simulated(Conditions.parse({"method": "domains", "material": "iron"}))
+    earlier = today.keys | {"material": today.keys["material"] | {"smoothing_J_m3": 1000.0}}
+    stored = StoredConditions.of(earlier)
+    assert (today.columns["material"], stored.columns["material"]) == ("iron", "iron (modified)")
+    assert stored.state_id != today.state_id
+    assert stored.to_solve().materials.magnet.smoothing_J_m3 == 1000

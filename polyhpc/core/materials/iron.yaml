@@ -9,4 +9,4 @@ lambda111: -21.0e-6
 c11_gpa: 231
 c12_gpa: 135
 c44_gpa: 116
-smoothing_J_m3: 1000
+smoothing_J_m3: 100
