@@ -38,6 +38,7 @@ class Display(NamedTuple):
 _NAMED = {
     "lambda_eff": Display("λeff", "ppm", PPM, 1),
     "stroke": Display("Stroke", "ppm", PPM, 1),
+    "strain": Display("Strain", "ppm", PPM, 1),
     "polarisation_T": Display("Polarisation", "T", 1, 3),
     "flux_density_T": Display("Flux density", "T", 1, 3),
     "d33_nm_A": Display("d33", "nm/A", 1, 3),

@@ -12,8 +12,10 @@ from polyhpc.core.quantities import SLOPES
 from polyhpc.report.figures import INK, data_url, styled
 from polyhpc.report.html import write_page
 
-COLUMNS = {name: display(name) for name in ("stroke", "flux_density_T", *SLOPES)}
+COLUMNS = {name: display(name) for name in ("stroke", "strain", "flux_density_T", *SLOPES)}
 _HEADINGS = ["Field (kA/m)", *(column.heading for column in COLUMNS.values())]
+# Past this ratio of the highest field to the middle one, the axis of fields is logarithmic.
+_MOST_LINEAR_SPAN = 10
 
 
 def text_lines(
@@ -84,6 +86,9 @@ def _curves(table: pd.DataFrame, name: str, best: pd.Series | None) -> Figure:
     if best is not None:
         axes.plot(best["field_kA_m"], column.scale * best[name], "o", c=INK, mfc="none", ms=8)
     axes.set(xlabel=_HEADINGS[0], ylabel=column.heading)
+    fields = table["field_kA_m"].abs()
+    if fields.max() > _MOST_LINEAR_SPAN * fields.median() > 0:
+        axes.set_xscale("symlog", linthresh=fields[fields > 0].min(), linscale=0.3)
     axes.grid(alpha=0.25)
     axes.legend(fontsize=8, ncols=1 + table["stress_mpa"].nunique() // 7)
     return figure

@@ -104,12 +104,17 @@ def default_fields_kA_m(
 ) -> list[float]:
     """From zero to twice the field that overcomes the anisotropy and the largest preload.
 
-    The share of the box that is not magnetic adds the stray field of about as many spheres.
+    The share of the box that is not magnetic adds the stray field of about as many spheres. Even
+    steps would leap over the knee of a soft magnet, so its fields rise by equal ratios.
     """
     of_preload = 1.5e6 * abs(_easy_axis_lambda(material)) * max(map(abs, preloads_mpa))
     energy_J_m3 = max(abs(material.k1_J_m3) + of_preload, 10 * (material.smoothing_J_m3 or 0))
     stray_A_m = inert_share * material.saturation_A_m / 3
     highest = _round(2e-3 * (energy_J_m3 / (mu_0 * material.saturation_A_m) + stray_A_m))
+    knee_A_m = 3 * (material.smoothing_J_m3 or 0) / (mu_0 * material.saturation_A_m) + stray_A_m
+    if 1e3 * highest / DEFAULT_FIELDS > 3 * knee_A_m > 0:
+        rising = np.geomspace(1e-3 * knee_A_m / 20, highest, DEFAULT_FIELDS - 1)
+        return [0.0, *(float(f"{field:.2g}") for field in rising)]
     return np.linspace(0, highest, DEFAULT_FIELDS).round(9).tolist()
 
 
@@ -131,6 +136,7 @@ def sheet_row(result: Result, at_zero: Result, load: LoadPath) -> dict[str, Any]
         "stress_mpa": load.stress_mpa + 0.0,
         "field_kA_m": result.field_kA_m,
         "stroke": now - before,
+        "strain": now,
         "flux_density_T": flux_density_T(result.field_kA_m, result.polarisation_T),
         **{name: result.values[name] for name in SLOPES if name in result.values},
         "polarisation_T": result.polarisation_T,
@@ -169,6 +175,6 @@ def _described(table: pd.DataFrame, case: Case, read: Microstructure, size: Voxe
     constants = {
         key: value
         for key, value in flattened(described["material"]).items()
-        if not key.endswith(("name", "exchange_J_m"))
+        if not key.endswith("name")
     }
     return Datasheet(table.assign(**conditions), about, constants, cautions)

@@ -26,6 +26,7 @@ def test_rows_match_the_reference_though_zero_field_is_not_asked_for():
     ]
     stroke = 1e-6 * (expected["strain_ppm"][2] - expected["strain_ppm"][0])
     wanted = {"stroke": stroke, "flux_density_T": mu_0 * 20e3 + expected["polarisation_T"][2]}
+    wanted["strain"] = 1e-6 * expected["strain_ppm"][2]
     wanted |= expected["slopes"][0]
     assert {key: rows[1][key] for key in wanted} == pytest.approx(wanted, rel=3e-3)
     assert (rows[0]["method"], rows[0]["material"], rows[0]["boundary"]) == (
@@ -41,7 +42,7 @@ def test_the_table_csv_and_python_function_agree(tmp_path):
     command("datasheet", CRYSTAL, *POINTS, "-o", tmp_path / "a.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "a.csv"), table, check_dtype=False)
     text, best = command("datasheet", CRYSTAL, *POINTS).stdout, table.loc[table["k33"].idxmax()]
-    assert all(f"{1e6 * stroke:.1f}" in text for stroke in table["stroke"])
+    assert all(f"{1e6 * stroke:.1f}" in text for stroke in [*table["stroke"], *table["strain"]])
     assert f"k33 = {best.k33:.3f} at {best.field_kA_m:g} kA/m and {best.stress_mpa:g} MPa" in text
 
 
@@ -69,22 +70,39 @@ def test_the_page_stands_alone_and_users_text_stays_text(tmp_path):
             tmp_path / name,
         )
     page, table = (tmp_path / "a.html").read_text(), pd.read_csv(tmp_path / "a.csv")
-    assert page.count('src="data:image/svg+xml') == page.count("src=") == 6
+    assert page.count('src="data:image/svg+xml') == page.count("src=") == 7
     assert "<script" not in page and "<b>rod" not in page and "href=" not in page
     assert all(f">{k33:.3f}<" in page for k33 in table["k33"])
+    assert all(f">{1e6 * strain:.1f}<" in page for strain in table["strain"])
     assert all(words in page for words in ("Best working point", "smoothing_J_m3", "At -14 MPa"))
     assert table["material"][0] == "'=<script>x</script>"
 
 
-@pytest.mark.parametrize("name", ["terfenol-d", "galfenol", "iron", "nickel"])
+@pytest.mark.parametrize("name", ["terfenol-d", "galfenol", "iron", "silicon-steel", "nickel"])
 def test_the_default_points_reach_past_the_best_one(name):
     material = load_material(name)
     preloads = default_preloads_mpa(material)
     assert (preloads[-1] > 0) == (name == "nickel")
     table = polyhpc.datasheet(grains(3, 6, texture="fibre"), stress_mpa=preloads[-1], material=name)
     assert list(table["field_kA_m"]) == default_fields_kA_m(material, preloads)
+    assert table["converged"].all()
     assert 0 < table["k33"].idxmax() < 25
     assert table["polarisation_T"].iloc[-1] > 0.85 * mu_0 * material.saturation_A_m
+
+
+def test_the_strain_is_from_the_unloaded_sample_and_the_stroke_from_the_preloaded_one():
+    table = polyhpc.datasheet(grains((4, 3, 2), 4), [0, 50], [0, -7], field_direction=(3, 1, 0))
+    unloaded, _, preloaded, _ = table["strain"]
+    assert abs(unloaded) < 1e-8 and preloaded < -1e-4
+    assert list(table["strain"] - table["stroke"]) == pytest.approx(
+        [unloaded] * 2 + [preloaded] * 2
+    )
+
+
+@pytest.mark.parametrize("name", ["iron", "silicon-steel"])
+def test_the_default_fields_of_a_soft_magnet_follow_its_knee(name):
+    table = polyhpc.datasheet(grains(2, 8), stress_mpa=0, material=name)
+    assert table["converged"].all() and table["flux_density_T"].diff().max() < 0.2
 
 
 def test_nanometre_grains_get_a_caution():
