@@ -97,7 +97,10 @@ def simulate(
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
     results = solve(case, hardware.device)
     if unconverged := [result.field_kA_m for result in results if not result.converged]:
-        message = f"{structure.name} did not converge at {unconverged} kA/m; raise max_evaluations."
+        message = (
+            f"{structure.name} did not converge at {unconverged} kA/m; raise max_evaluations from "
+            f"{case.numerics.most_evaluations}."
+        )
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     table = pd.DataFrame(label_table(results)[1])
     table.insert(0, "structure", structure.name)
@@ -113,8 +116,9 @@ def datasheet(
 ) -> pd.DataFrame:
     """An actuator's curves: `datasheet(rod, "0:200:41", [-7, -14], material="terfenol-d")`.
 
-    There is a row for each preload and field, with `stroke` as a strain, `flux_density_T`,
-    `d33_nm_A`, `permeability`, `youngs_gpa` and `k33`. By default both lists suit the material.
+    There is a row for each preload and field, with `stroke` and the total `strain` (not in ppm),
+    `flux_density_T`, `d33_nm_A`, `permeability`, `youngs_gpa` and `k33`. By default both lists suit
+    the material.
     """
     from polyhpc.workflows import datasheet as workflow
 

@@ -102,7 +102,8 @@ def simulate(
     if not all(result.converged for result in results):
         if ranks.rank == 0:
             timed = conditions.load.duration_ns is not None
-            limit = "check the -ts_* options" if timed else "raise --max-evaluations"
+            most = conditions.numerics.most_evaluations
+            limit = "check the -ts_* options" if timed else f"raise --max-evaluations from {most}"
             if len(conditions.materials.by_phase) > 1:
                 limit += ", or use finer voxels if only thin walls part the pores"
             print(f"polyhpc: not every field converged; {limit}.", file=sys.stderr)

@@ -76,7 +76,8 @@ def test_the_numbers_of_the_phases_do_not_matter():
 
 def test_a_huge_field_saturates_each_phase_to_its_own_values():
     structure = grains(second_phase=0.4, porosity=0.1)
-    [result] = solved(structure, [20_000], material={1: "terfenol-d", 2: "iron"})
+    iron = {"base": "iron", "smoothing_J_m3": 1000}
+    [result] = solved(structure, [20_000], material={1: "terfenol-d", 2: iron})
     _, of_terfenol, of_iron = np.bincount(structure.phase, structure.voxels()) / 336
     saturation_T = mu_0 * (8e5 * of_terfenol + 1.71e6 * of_iron)
     assert result.polarisation_T == pytest.approx(saturation_T, rel=2e-3)
@@ -107,12 +108,21 @@ def test_particles_in_rubber_converge_to_its_modulus():
     assert column(results, "youngs_gpa") == pytest.approx(1 / compliance[0, 0], rel=0.01)
 
 
-SOFT_MATRIX = pytest.mark.xfail(reason="docs/phases.md: a loaded 2 MPa matrix may not converge")
+def test_a_matrix_too_soft_to_resolve_is_refused_only_if_it_carries_the_load():
+    material = {1: "iron", 2: RUBBER | {"youngs_gpa": 1e-4}}
+    with pytest.raises(InputError, match=r"phase 2 carries the load .* 6\.94 times as stiff"):
+        solved(layers([1, 1, 2], 0), [30], material=material)
+    assert solved(layers([1, 1, 2], 1), [30], True, material=material, stress_mpa=-1)[0].converged
+    material[2]["youngs_gpa"] *= 6.94
+    [result] = solved(layers([1, 1, 2], 0), [30], True, material=material, stress_mpa=-1e-3)
+    compliance = np.linalg.inv(
+        polyhpc.stiffness(layers([1, 1, 2], 0), material=material).stiffness_gpa
+    )
+    assert column([result], "youngs_gpa") == pytest.approx(1 / compliance[0, 0], rel=0.01)
 
 
 @pytest.mark.parametrize(
-    ("seed", "rubber_gpa"),
-    [*((seed, 0.1) for seed in range(8)), pytest.param(1, 0.002, marks=SOFT_MATRIX)],
+    ("seed", "rubber_gpa"), [*((seed, 0.1) for seed in range(8)), (1, 0.002), (5, 0.002)]
 )
 def test_any_mixture_load_and_grid_converges_with_its_slopes(seed, rubber_gpa):
     random = np.random.default_rng(seed)

@@ -4,12 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyhpc.core.case import Case
 from polyhpc.core.material import Material
 from polyhpc.core.quantities import TENSOR_COMPONENTS, Result
 from polyhpc.errors import InputError
 from polyhpc.structure.connectivity import spanned_axes
+
+# Of shear moduli, for a matrix that carries the load. Past it, the strain takes too long to settle.
+MOST_CONTRAST = 500_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Composite:
         """Refuses a solid that cannot carry the preload, or be measured along the field."""
         loaded = {0, *np.flatnonzero(case.load.field_direction).tolist()}
         carried = carried_axes(case, loaded)
+        _require_stiff_skeleton(case, loaded)
         each = case.materials.by_phase.values()
         saturations = [one.saturation_A_m if isinstance(one, Material) else 0 for one in each]
         mean = np.average(np.take(saturations, case.grain_materials()), 0, case.structure.voxels())
@@ -46,8 +51,7 @@ def carried_axes(case: Case, needed: Collection[int]) -> set[int]:
     if is_solid.all():
         return {0, 1, 2}
     solid = is_solid[case.grain_materials()][case.structure.grain_ids]
-    spans = spanned_axes(solid)
-    carried = max(spans, key=lambda axes: (len(axes & {*needed}), len(axes)), default=set())
+    carried = _best_spanned(solid, needed)
     if missing := sorted({*needed} - carried):
         raise InputError(
             f"{case.structure.name}: its solid carries no load along "
@@ -56,3 +60,26 @@ def carried_axes(case: Case, needed: Collection[int]) -> set[int]:
             "or take a region that holds together."
         )
     return carried
+
+
+def _require_stiff_skeleton(case: Case, needed: set[int]) -> None:
+    shears_gpa = np.array([min(one.diagonal, one.shear) for one in case.materials.moduli_gpa()])
+    least_gpa = max(max(one.diagonal, one.shear) for one in case.materials.moduli_gpa())
+    least_gpa /= MOST_CONTRAST
+    is_stiff = shears_gpa >= least_gpa
+    if not shears_gpa[~is_stiff].any():
+        return
+    if needed - _best_spanned(is_stiff[case.grain_materials()][case.structure.grain_ids], needed):
+        place = int(np.where(is_stiff, 0, shears_gpa).argmax())
+        phase, stiffer = list(case.materials.by_phase)[place], 1.01 * least_gpa / shears_gpa[place]
+        raise InputError(
+            f"material: phase {phase} carries the load of {case.structure.name}, and is over "
+            f"{MOST_CONTRAST:,} times softer in shear than the stiffest, which method domains "
+            f"cannot resolve; make it {stiffer:.3g} times as stiff, or more."
+        )
+
+
+def _best_spanned(solid: NDArray[np.bool_], needed: Collection[int]) -> set[int]:
+    """The axes of the piece of `solid` [x, y, z] that spans most of those `needed`."""
+    spans = spanned_axes(solid)
+    return max(spans, key=lambda axes: (len(axes & {*needed}), len(axes)), default=set())

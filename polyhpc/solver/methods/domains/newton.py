@@ -25,7 +25,6 @@ from polyhpc.solver.physics.constants import reduced_field
 
 PerSlot = NDArray[Any]
 
-MOST_STEPS = 200
 MOST_ITERATIONS = 2000
 # While Newton's method is far off, conjugate gradients cut the residual only by this much ...
 _FORCING = 0.2
@@ -62,6 +61,7 @@ class Newton:
         self._load, self.sources, self._residual, self._response = map(backend.zeros, [rows] * 4)
         self._along_sources, self._along_load, self._effect = map(backend.zeros, [rows] * 3)
         self._held = backend.zeros(rows) if self._problem.holds else None
+        self._mean_changes: list[PerSlot] = []
         self.state = self._response
         """m and the eigenstrain, after a field without slopes."""
         self._linearised = backend.orientation, self._moments
@@ -81,7 +81,7 @@ class Newton:
         """Yield each slot with its result, as it converges or gives up."""
         backend, problem = self._backend, self._problem
         applied = reduced_field(field_kA_m, problem.material)
-        heats, most_steps = problem.heats(), min(problem.numerics.max_evaluations, MOST_STEPS)
+        heats, most_steps = problem.heats(), problem.numerics.most_evaluations
         self._c, followed = problem.mixtures(heats[0]), (self._drive, self._last_step)
         preload = problem.constants.preload
         self._apply(observables.uniform_load(problem, applied, preload, (1, 0, 0)))
@@ -159,7 +159,7 @@ class Newton:
         slots = self._backend.slots
         every, tolerances = np.ones(slots, bool), np.full((2, slots), _SLOPE_TOLERANCE**2)
         forcing = np.full(slots, _SLOPE_FORCING if self._problem.holds else 0)
-        for step in range(MOST_STEPS):
+        for step in range(self._problem.numerics.most_evaluations):
             # Worked out afresh only when it must be, since that adds rounding.
             if (c := self._problem.mixtures(step=step)) != self._c or not step:
                 self._c, inputs = c, (*self._linearised, self._load, self.sources)
@@ -182,7 +182,8 @@ class Newton:
         """Let soft voxels hold over their strain. Returns whether it has settled in each slot.
 
         Loose bits of solid go on moving for long, but hardly change the mean. What is left of that
-        change falls off no more slowly than 1/`step`, so it is at most `step` times the last one.
+        change falls off no more slowly than 1/`step`. So it is at most `step` times the last one,
+        and at most the change over the later half of the steps, in which CG's errors cancel.
         A strain far under the `usual_strain` of the load need not settle, and is mostly rounding.
         """
         if self._held is None:
@@ -191,7 +192,9 @@ class Newton:
         inputs = self._backend.orientation, self._load, *changed
         *mean, change2, held2 = self._run(formulas.hold, (), inputs, changed)[:11]
         scale2 = held2 + (0.1 * usual_strain) ** 2
-        left2 = step**2 * mixture.products(tuple(mean), tuple(mean))[1]
+        self._mean_changes.append(np.array(mean))
+        bounds = step * self._mean_changes[-1], np.sum(self._mean_changes[step // 2 :], axis=0)
+        left2 = np.minimum(*(mixture.products(tuple(one), tuple(one))[1] for one in bounds))
         return (left2 <= _HELD_TOLERANCE**2 * scale2) & (change2 <= _MOST_HELD_CHANGE**2 * scale2)
 
     def _apply(self, uniform: Sequence[float]) -> None:
@@ -200,6 +203,7 @@ class Newton:
             self._backend.clear(field)
         if self._held is not None:
             self._backend.clear(self._held)
+            self._mean_changes.clear()
         self._run(formulas.add_uniform, uniform, (self._load,), (self._load,))
 
     def _conjugate_gradients(

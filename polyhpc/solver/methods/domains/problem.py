@@ -24,7 +24,8 @@ _MILD_CURVATURE = 60
 _COOLING = 3
 # In one solve, a voxel's slack is at most this many times the uniform medium's strain. More makes
 # each solve longer, and saves solves only in a weak skeleton. So it is raised every so many steps.
-_MOST_SLACK, _STEPS_AT_EACH = (150.0, 1e3, 1e4), 15
+# Past the last, rounding in float32 outweighs the stress of a soft voxel.
+_MOST_SLACK, _STEPS_AT_EACH = (150.0, 1e3, 1e4, 1e5), 15
 
 
 class DomainProblem:
