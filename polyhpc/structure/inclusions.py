@@ -62,7 +62,7 @@ def film_and_pores(
         # The film is thicker than a diagonal, so that no two grains touch even at a corner.
         allowed["the film"] = min(1.9 * half, float(np.linalg.norm(extent)) / _FEWEST_FOR_A_FILM)
         # A staircase of voxels acts as a larger particle, and the more so the less there is of it.
-        allowed["the grains inside the film"] = _thickness(depths - half) / (4 + 4.5 * film)
+        allowed["the grains inside the film"] = _thickness(depths - half) / (4 + 5.5 * film)
     _require_resolved(allowed, grid, extent)
 
     places = (np.indices(grid, np.float32).reshape(3, -1).T + 0.5) / np.float32(grid)

@@ -12,6 +12,7 @@ from polyhpc.core.case import Case
 from polyhpc.errors import InputError
 from polyhpc.solver.solve import solve
 from polyhpc.structure.orientation import from_bunge, to_bunge
+from polyhpc.workflows.check.references import domains_error
 from tests.domains.cases import (
     CASES,
     REFERENCE,
@@ -28,10 +29,13 @@ from tests.solver.cases import terfenol
 def test_reference_cases(entry):
     results = solve(reference_case(entry), slopes=entry["boundary"] == "free")
     assert_matches(entry, results)
+    # Layers are exact on any grid. The reference discretises polycrystals differently.
+    error, of_slopes = (2e-4, 4e-4) if entry["tolerance"] < 0.01 else (0.011, 0.011)
+    assert domains_error(entry, results) < error
     for slopes in entry.get("slopes", []):
         result = results[entry["fields_kA_m"].index(slopes["field_kA_m"])]
         found = {name: result.values[name] for name in slopes}
-        assert found == pytest.approx(slopes, rel=3 * entry["tolerance"])
+        assert found == pytest.approx(slopes, rel=of_slopes)
 
 
 @pytest.mark.parametrize("smoothing_J_m3", [2000, 50])
@@ -92,6 +96,7 @@ def test_layers_give_one_answer_on_even_and_odd_grids(one, other, axis):
         for layers, across in ((one, (3, 1)), (other, (2, 4)))
     )
     assert first == pytest.approx(second, abs=0.1e-6)
+    assert first == pytest.approx(second, rel=1e-3)
 
 
 def test_a_coarse_grid_of_the_same_grains_gives_the_same_stroke():
@@ -100,7 +105,7 @@ def test_a_coarse_grid_of_the_same_grains_gives_the_same_stroke():
         rod = grains(cells, 40, cell_nm=240_000 / cells, texture="fibre")
         strains = column(solved(rod, [0, 20, 50, 240], stress_mpa=-7), "mean_strain")[:, 0]
         strokes.append(strains - strains[0])
-    assert strokes[0] == pytest.approx(strokes[1], abs=0.015 * strokes[1][-1])
+    assert strokes[0] == pytest.approx(strokes[1], abs=0.008 * strokes[1][-1])
 
 
 def test_slanted_layers_on_long_voxels_are_the_same_layers_turned():
@@ -136,11 +141,12 @@ def test_turning_the_sample_with_the_field_changes_nothing(boundary):
         assert column(after, name) == pytest.approx(column(before, name), rel=1e-3)
 
 
-@pytest.mark.parametrize("material", ["terfenol-d", "galfenol", "iron", "nickel"])
+@pytest.mark.parametrize("material", ["terfenol-d", "galfenol", "iron", "silicon-steel", "nickel"])
 def test_a_huge_field_saturates_every_grain(material):
     structure = grains((4, 4, 4))
+    field = 11_000 if material in ("iron", "silicon-steel") else 50_000  # The most that Ω allows.
     [mixed], [resolved] = (
-        solved(structure, [50_000], material=material, stiffness="uniform", boundary="free", **keys)
+        solved(structure, [field], material=material, stiffness="uniform", boundary="free", **keys)
         for keys in ({}, {"cell_nm": 2})
     )
     assert column([mixed], "mean_strain") == pytest.approx(
@@ -152,6 +158,16 @@ def test_a_huge_field_saturates_every_grain(material):
 def test_iron_passes_through_the_villari_reversal():
     strains = column(solved(grains(12, 60), [5, 100], material="iron"), "mean_strain")[:, 0]
     assert strains[0] > 1e-6 and strains[1] < -4e-6
+
+
+def test_soft_iron_and_steel_reach_about_a_tesla_at_100_A_m():
+    def tesla(material, stress_mpa=0):
+        results = solved(grains(12, 200), [0.1], material=material, stress_mpa=stress_mpa)
+        return column(results, "polarisation_T").item()
+
+    assert tesla("iron") == pytest.approx(1.16, abs=0.01)
+    steel = [tesla("silicon-steel", stress_mpa) for stress_mpa in (-30, 0, 15, 80)]
+    assert steel == pytest.approx([0.27, 1.05, 1.27, 0.86], abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -169,6 +185,14 @@ def test_any_material_load_and_grid_converges(seed):
 
 def test_too_few_evaluations_are_not_called_converged():
     assert not solved(grains(), [50], max_evaluations=2)[0].converged
+
+
+def test_max_evaluations_raises_the_limit_that_the_advice_names(monkeypatch):
+    monkeypatch.setattr("polyhpc.core.numerics._NEWTON_STEPS", 3)
+    with pytest.warns(RuntimeWarning, match="raise max_evaluations from 3"):
+        assert polyhpc.simulate(grains(), [50])["evaluations"].item() == 3
+    for most in (50, 10_000):
+        assert polyhpc.simulate(grains(), [50], max_evaluations=most)["converged"].item()
 
 
 def test_a_smoothing_too_small_to_resolve_is_refused_with_one_that_is_not():

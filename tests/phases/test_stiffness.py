@@ -76,7 +76,7 @@ def test_random_copper_lies_within_the_hashin_shtrikman_bounds():
     found = polyhpc.stiffness(polyhpc.generate(grid=32, grains=600), material=COPPER)
     c = found.stiffness_gpa
     shear_gpa = (np.trace(c[:3, :3]) - c[0, 1] - c[0, 2] - c[1, 2] + 3 * np.trace(c[3:, 3:])) / 15
-    assert 45.96 < shear_gpa < 49.45
+    assert 45.96 < shear_gpa < 49.45 and shear_gpa == pytest.approx(48.2, abs=0.05)
     assert c[:3, :3].mean() == pytest.approx((168.4 + 2 * 121.4) / 3, rel=1e-5)
     for gap in (found.voigt_gpa - c, c - found.reuss_gpa):
         assert np.linalg.eigvalsh(gap).min() > -1e-3
@@ -86,7 +86,8 @@ def test_a_spherical_pore_matches_fans_in_iterations_that_do_not_grow_with_the_g
     solid = {"youngs_gpa": 75, "poisson": 0.3}
     coarse, fine = (polyhpc.stiffness(sphere(voxels), material=solid) for voxels in (32, 64))
     c = coarse.stiffness_gpa
-    assert [c[0, 0], c[0, 1], c[3, 3]] == pytest.approx([55.94, 19.03, 15.36], rel=0.04)
+    assert [c[0, 0], c[0, 1], c[3, 3]] == pytest.approx([55.94, 19.03, 15.36], rel=0.023)
+    assert [c[0, 0], c[0, 1], c[3, 3]] == pytest.approx([55.15, 18.61, 15.12], abs=0.01)
     assert fine.evaluations <= coarse.evaluations < 6 * 15
     assert not coarse.reuss_gpa.any()
 
