@@ -65,7 +65,7 @@ def film_and_pores(
         allowed["the grains inside the film"] = _thickness(depths - half) / (4 + 5.5 * film)
     _require_resolved(allowed, grid, extent)
 
-    places = (np.indices(grid, np.float32).reshape(3, -1).T + 0.5) / np.float32(grid)
+    places = (np.indices(grid, np.float32).reshape(3, -1).T + 0.5) / np.array(grid, np.float32)
     pore_ids, is_film = np.full(len(places), -1, np.int32), np.zeros(len(places), bool)
     if porosity:
         distances, nearest = centres.query(places * extent)
@@ -97,7 +97,8 @@ def whole_grains(volumes: NDArray, share: float, rng: np.random.Generator) -> ND
 def _junctions(cells: Tessellation, extent: Floats, rng: np.random.Generator) -> Floats:
     """[grains, 3]: random places near the grains' corners, as fractions of the box."""
     places = rng.random((round(len(cells.seeds) / _JUNCTIONS), 3))
-    return places[_lowest(cells.depths(places, extent, np.count_nonzero(extent)), _JUNCTIONS)]
+    depths = cells.depths(places, extent, faces=int(np.count_nonzero(extent)))
+    return places[_lowest(depths, _JUNCTIONS)]
 
 
 def _thickness(depths: Floats) -> float:
