@@ -55,6 +55,11 @@ def test_a_polycrystal_ends_in_the_minimum_of_small_steps(name, right_ppm, flags
     assert 1e6 * rows(name, *flags)[-1]["lambda_eff"] == pytest.approx(right_ppm, abs=0.2)
 
 
+def test_a_large_sharp_fibre_ends_in_the_minimum_of_small_steps():
+    found = [1e6 * row["lambda_eff"] for row in rows("sharp_fibre.npz", "--fields=400,200")]
+    assert found == pytest.approx([968.1, 647.8], abs=0.3)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_label_does_not_depend_on_the_other_fields(seed):
     structure = polycrystal(12, 13, seed, "mixed", cell_nm=4)

@@ -111,6 +111,9 @@ def test_no_step_is_planned_from_a_point_above_the_last_accepted_one(monkeypatch
         energies.append(found[1:6].sum())
         return found
 
+    # A step that is given up ends on whichever point it was trying.
+    for limit in ("MOST_MISS", "MOST_MISS_FROM_SATURATION"):
+        monkeypatch.setattr(f"polyhpc.solver.methods.relax.descent.{limit}", np.inf)
     monkeypatch.setattr(CpuBackend, "iterate", recording_iterate)
     monkeypatch.setattr(CpuBackend, "start_field", close_one_solve)
     labels(polycrystal(grains=20, texture="fibre", cell_nm=1000), [50], precision="float64")

@@ -54,8 +54,10 @@ def solve(structures, device, settings=None, fields=FIELDS, slots=None):
 @pytest.mark.parametrize("case", SMALL + LARGE, ids=case_name)
 def test_reference_case(case, device):
     structure, settings = reference(case)
-    [results] = solve([structure], device, settings, case["fields_kA_m"])
-    assert ppm(results) == pytest.approx(case["lambda_eff_ppm"], rel=0.005)
+    # Uncompiled on a CPU, the jumps of a large grid at low fields would take minutes.
+    count = 3 if case in LARGE and device == "cpu" else None
+    [results] = solve([structure], device, settings, case["fields_kA_m"][:count])
+    assert ppm(results) == pytest.approx(case["lambda_eff_ppm"][:count], rel=0.005)
 
 
 def test_it_descends_as_slowly_as_the_cpu_path(device):

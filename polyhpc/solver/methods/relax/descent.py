@@ -21,12 +21,9 @@ from polyhpc.solver.physics.constants import reduced_field
 from polyhpc.solver.physics.tilt import TILT_RADIANS, may_be_symmetric, tilt_factors
 
 # The *miss* of a step is the root-mean-square angle, in radians, between the equilibrium and its
-# prediction from the two states before. The further a step passes a field at which m jumps, and
-# the larger that jump, the likelier is another minimum. So the limit is on miss × length. The
-# longest step may miss by this much, and one half as long by twice that. Otherwise it is halved.
-MOST_MISS = 0.04
-# A step that misses by more was a jump, whose trend the next prediction must not follow.
-JUMP_RADIANS = 0.06
+# prediction from the two states before. A step that misses by more is halved and taken again. So
+# a field at which m jumps is passed only slightly, as by a slow descent.
+MOST_MISS = 0.06
 # The descent begins at a field where m is this close to saturation.
 MOST_MISS_FROM_SATURATION = 0.15
 MOST_HALVINGS = 4
@@ -115,10 +112,10 @@ class Descent:
                 self._backend.keep(self._slot)
                 self._older_kA_m, self._newer_kA_m = self._newer_kA_m, end
                 self._on_course = self._converged
-                if jumped := miss > JUMP_RADIANS:
+                if jumped := miss > MOST_MISS:  # A jump is no trend to follow.
                     self._older_kA_m = -self._heading * math.inf
                 # A miss grows with the square of the step.
-                self._length_kA_m = length * (2 if jumped or miss < most_miss / 4 else 1)
+                self._length_kA_m = length * (2 if jumped or miss < MOST_MISS / 4 else 1)
 
     def _next_step(self) -> tuple[float, float]:
         """The field at which it ends, and the miss past which it is to be shortened."""
@@ -131,8 +128,7 @@ class Descent:
         shortest = longest / 2**MOST_HALVINGS
         rung = self._heading * _rung(min(max(self._length_kA_m, shortest), longest))
         end = rung * (math.floor(start / rung) + 1) + 0.0  # never −0.0
-        length = abs(end - start)
-        return end, MOST_MISS * longest / length if length > shortest else math.inf
+        return end, MOST_MISS if abs(end - start) > shortest else math.inf
 
     def _settle(self, field_kA_m: float, most_miss: float = math.inf) -> Minimising:
         """Predict the state at this field, and relax it until `most_miss`. Returns the miss."""
