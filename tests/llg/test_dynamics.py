@@ -42,8 +42,8 @@ def test_a_macrospin_precesses_and_decays_at_the_analytic_rates(damping, tmp_pat
     decay = -np.polyfit(series["time_ns"], np.log(abs(tangent)), 1)[0]
     omega = GAMMA_M_PER_A_NS * 800e3 / (1 + damping**2)
     print(f"frequency off by {turn / omega - 1:.1e}; decay/ω is {decay / omega:.6f}")
-    assert turn == pytest.approx(omega, rel=1e-3)
-    assert decay / omega == pytest.approx(damping, rel=5e-3, abs=1e-4)
+    assert turn == pytest.approx(omega, rel=3e-4)
+    assert decay / omega == pytest.approx(damping, rel=1.3e-3, abs=1e-4 * (not damping))
 
 
 def test_a_macrospin_reverses_along_the_exact_large_angle_path(tmp_path):
@@ -81,7 +81,7 @@ def test_spin_waves_follow_the_dipole_exchange_dispersion(axis):
         error = np.linalg.norm(after[:, harmonic] - expected) / np.linalg.norm(expected)
         radians = np.linalg.eigvals(motion).imag.max()
         print(f"{radians / (2 * np.pi * time_ns):.1f} GHz, off by at most {error / radians:.1e}")
-        assert error / radians < 1e-3
+        assert error / radians < 1e-4
 
 
 @pytest.mark.parametrize("stiffness", ["uniform", "grain"])
@@ -127,7 +127,7 @@ def test_it_comes_to_rest_where_relax_does(case):
     stepped = settings | {"method": "llg"}
     found = ppm(simulate(structure, case["fields_kA_m"], stepped))
     print(f"largest gap {abs(np.divide(found, relaxed) - 1).max():.1e}")
-    assert found == pytest.approx(relaxed, rel=0.005)
+    assert found == pytest.approx(relaxed, rel=1.3e-4)
     assert found == pytest.approx(case["lambda_eff_ppm"], rel=0.005)
 
 

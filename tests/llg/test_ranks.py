@@ -40,7 +40,7 @@ def test_any_number_of_ranks_gives_the_labels_of_one(ranks):
     assert done.returncode == 0, done.stderr
     found, expected = json.loads(done.stdout), labels()
     print(f"largest gap {max(abs(a / b - 1) for a, b in zip(found, expected, strict=True)):.1e}")
-    assert found == pytest.approx(expected, rel=5e-4)
+    assert found == pytest.approx(expected, rel=1e-6)
 
 
 def test_a_run_moves_from_one_rank_to_two_and_back(tmp_path):

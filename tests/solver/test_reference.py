@@ -23,7 +23,7 @@ def test_reference_case(case):
     assert [row["field_kA_m"] for row in rows] == case["fields_kA_m"]
     assert all(row["converged"] and row["torque"] < 1e-4 for row in rows)
     found = [1e6 * row["lambda_eff"] for row in rows]
-    assert found == pytest.approx(case["lambda_eff_ppm"], rel=0.005)
+    assert found == pytest.approx(case["lambda_eff_ppm"], rel=2e-4)
 
 
 def test_float64_agrees():
