@@ -6,11 +6,14 @@ import re
 import numpy as np
 import pytest
 
+from polyhpc.core.hashing import digest
 from polyhpc.errors import InputError
 from polyhpc.structure.connectivity import spanned_axes
 from polyhpc.structure.generator import revision_of
 from polyhpc.structure.settings import GeneratorSettings
 from polyhpc.structure.tessellation import Tessellation
+from polyhpc.workflows.campaign.config import Structures
+from polyhpc.workflows.campaign.sources import _recipe
 from tests.domains.cases import column, grains, solved
 from tests.phases.structures import RESIN, bonded
 from tests.support import command
@@ -117,3 +120,12 @@ def test_only_films_and_pores_have_a_revision_of_their_own():
         assert revision_of(GeneratorSettings(**keys)) == [1, 2]
     voxels = grains(48, 2, porosity=0.1, **film(0.3)).voxels()
     assert voxels.tolist() == [19351, 50322, 11071, 18789, 5534, 5525]
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_kept"),
+    [({}, True), ({"second_phase": 0.3}, True), (film(0.3), False), ({"porosity": 0.1}, False)],
+)
+def test_only_films_and_pores_lose_the_ids_of_the_first_revision(keys, is_kept):
+    structures = Structures.parse({"generate": {"count": 1, **keys}})
+    assert (_recipe(structures, 1) == digest([1, 1, structures.generate.recipe()])) == is_kept

@@ -22,6 +22,7 @@ from polyhpc.structure.generator import (
     generate,
     generated_name,
     phases_of,
+    revision_of,
     sample_for,
 )
 from polyhpc.structure.microstructure import Microstructure
@@ -156,7 +157,7 @@ def _recipe(structures: Structures, seed: int) -> str:
     keys = series.recipe()
     if sample := sample_for(series, structures):
         keys |= {"texture_from": sample.content_id, "cell_nm": cell_nm_of(series, sample)}
-    return digest([GENERATOR_REVISION, seed, keys])
+    return digest([revision_of(series), seed, keys])
 
 
 def _member_id(series_id: str, index: int) -> str:
