@@ -8,8 +8,8 @@ import typer
 
 from polyhpc.cli.common import Json, StructureFile, print_json
 from polyhpc.cli.flags import MATERIALS, READ_OPTIONS, VOXEL_SIZE, parsed, with_flags
-from polyhpc.core.files import require_writable
 from polyhpc.errors import InputError
+from polyhpc.support.files import require_writable
 
 if TYPE_CHECKING:
     from polyhpc.workflows.datasheet import Datasheet
@@ -62,8 +62,8 @@ def datasheet(
 
 
 def _show(sheet: "Datasheet", output: Path | None, as_json: bool) -> None:
-    from polyhpc.core.spreadsheet import write_csv
     from polyhpc.report.datasheet import text_lines, write_datasheet_page
+    from polyhpc.support.spreadsheet import write_csv
 
     for caution in sheet.cautions:
         print(f"polyhpc: {caution}", file=sys.stderr)

@@ -8,7 +8,7 @@ import typer
 
 from polyhpc.cli.common import Json, Run, Store, print_json
 from polyhpc.cli.flags import parsed, typed_keys, with_flags
-from polyhpc.cli.scores import print_scores
+from polyhpc.cli.scores import print_scores, print_withheld
 
 if TYPE_CHECKING:
     from polyhpc.learn.settings import TrainSettings
@@ -51,13 +51,23 @@ def train(
 
     with launched_ranks(settings.device, output) as ranks:
         metrics = training.train(store, output, settings, restart, ranks)
-    if ranks.leads and as_json:
-        print_json(metrics)
-    elif ranks.leads:
-        counts = metrics["points"]["test"], metrics["structures"]["test"]
-        print("{}: tested on {} labels of {} structures".format(output, *counts))
-        print_scores(metrics, settings.split)
-        print_interval_notes(metrics)
+    if not ranks.leads:
+        return
+    from polyhpc.workflows.slopes import score_slopes
+
+    predictor = score_slopes(output, store, settings.where)
+    if as_json:
+        slopes = {name: vars(error) for name, error in predictor.slope_errors.items()}
+        print_json(metrics | ({"slopes": slopes} if slopes else {}))
+        return
+    counts = metrics["points"]["test"], metrics["structures"]["test"]
+    print("{}: tested on {} labels of {} structures".format(output, *counts))
+    print_scores(metrics, settings.split)
+    print_interval_notes(metrics)
+    for name, error in predictor.slope_errors.items():
+        if not error.failure:
+            print(f"{name}: within {error.share:.0%} of the solver at nine points in ten")
+    print_withheld(predictor)
 
 
 def print_interval_notes(metrics: Mapping[str, Any]) -> None:

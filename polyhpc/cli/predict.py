@@ -8,7 +8,7 @@ import typer
 
 from polyhpc.cli.common import Json, Run, print_json
 from polyhpc.cli.flags import READ_OPTIONS, VOXEL_SIZE, parsed, typed_keys, with_flags
-from polyhpc.cli.scores import print_table
+from polyhpc.cli.scores import print_table, print_withheld
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,12 +76,11 @@ def _whole_quantities(row: Row) -> Iterator[tuple[str, Any]]:
 
 def _print_values(predictor: "Predictor", rows: Sequence[Row]) -> None:
     from polyhpc.core.display import display
-    from polyhpc.core.quantities import SLOPES
     from polyhpc.learn import runs
     from polyhpc.learn.task import FLUX_DENSITY, PRELOAD, STRAIN, STROKE
 
     names = [name for name in predictor.quantities if name != FLUX_DENSITY]
-    if {STROKE, *SLOPES} <= {*names} and "strain_yy" not in names:
+    if STROKE in names and predictor.slopes and "strain_yy" not in names:
         names.remove(STRAIN)  # It was learned only for Young's modulus.
     points = {"preload/MPa": PRELOAD} if PRELOAD in predictor.model.task.inputs else {}
     if predictor.model.physics.method.is_magnetic:
@@ -90,10 +89,10 @@ def _print_values(predictor: "Predictor", rows: Sequence[Row]) -> None:
     def heading(name: str) -> list[str]:
         title, unit, *_ = display(name)
         title = f"{title}/({unit})" if "/" in unit else f"{title}/{unit}".rstrip("/")
-        return [title, *["± (90%)"] * (name in predictor.calibrations)]
+        return [title, "± (90%)"]
 
     def cells(row: Row, name: str) -> list[str]:
-        keys = [name, *[runs.column(name, "uncertainty")] * (name in predictor.calibrations)]
+        keys = name, runs.column(name, "uncertainty")
         return ["-" if row[key] is None else display(name).text(row[key]) for key in keys]
 
     def line(row: Row, middle: list[str]) -> list[str]:
@@ -110,7 +109,7 @@ def _print_values(predictor: "Predictor", rows: Sequence[Row]) -> None:
         lines = [line(row, [cell for name in names for cell in cells(row, name)]) for row in rows]
     else:
         titles = ["quantity", "value", "± (90%)"]
-        lines = [line(r, [heading(n)[0], *cells(r, n), "-"][:3]) for r in rows for n in names]
+        lines = [line(r, [heading(n)[0], *cells(r, n)]) for r in rows for n in names]
     print_table([["structure", *points, *titles, ""], *lines])
 
 
@@ -122,8 +121,7 @@ def _print_notes(predictor: "Predictor", table: "pd.DataFrame", rows: Sequence[R
     if PRELOAD in predictor.model.task.inputs:
         summary[PRELOAD] = None
     print(f"The model stands for: {summary_text(summary)}.")
-    if "k33" in table:
-        print("d33, the permeability, the modulus and k33 are its slopes, and have no interval.")
+    print_withheld(predictor)
     for name, phrase in dict.fromkeys((r["structure"], p) for r in rows for p in r["outside"]):
         print(f"{name}: {phrase}")
     for reason, without in table.groupby("no_interval")["field_kA_m"]:

@@ -1,24 +1,34 @@
 """Printing the test errors of a run or a study."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polyhpc.learn.prediction.predictor import Predictor
 
 
 def print_scores(metrics: Mapping[str, Any], split: str) -> None:
     """Print each target's test errors beside its baselines, with any cautions."""
-    from polyhpc.learn.evaluation.scores import baseline_warning, by_target
+    from polyhpc.learn.evaluation.scores import by_target, cautions
 
     each = by_target(metrics)
     if len(each) == 1:
         _print_one(*next(iter(each.items())))
     else:
         _print_several(each)
-    if warning := baseline_warning(metrics):
-        print(warning)
+    for caution in cautions(metrics):
+        print(caution)
     if len(each) < 2 and metrics["test_coverage_90"] is not None:
         print(f"90% intervals hold {metrics['test_coverage_90']:.0%} of the test labels.")
     if split == "point":
         print("Split by point, the test structures were seen in training; new ones fare worse.")
+
+
+def print_withheld(predictor: "Predictor") -> None:
+    """Say which slopes a model does not give, and why."""
+    for reason in dict.fromkeys(predictor.withheld.values()):
+        names = (name for name, why in predictor.withheld.items() if why == reason)
+        print(f"No {', '.join(names)}: {reason}.")
 
 
 def _print_one(target: str, scores: Mapping[str, Any]) -> None:

@@ -10,8 +10,8 @@ from typing import Any, Self, get_args, get_origin
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from polyhpc.core.text import read_text
 from polyhpc.errors import InputError
+from polyhpc.support.text import read_text
 
 _NUMBERS = re.compile(r"[-+−.:\deE,;\s]+")
 # A comma always separates. But nobody means a list by 1,000 or 0,05.

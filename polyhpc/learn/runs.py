@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from polyhpc.core.files import published
 from polyhpc.errors import InputError
 from polyhpc.learn.task import LAMBDA_EFF
+from polyhpc.support.files import published
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SHIPPED = Path(__file__).with_name("shipped")
 
 WEIGHTS = "model.safetensors"
@@ -23,6 +23,8 @@ TEST_ATTRIBUTIONS = "test-attributions.h5"
 """The explanations that the report shows by default. Older runs lack this file."""
 ATTRIBUTIONS = "attributions.h5"
 """A user may save the output of `explain` under this name. The report then shows it instead."""
+SLOPE_ERRORS = "slopes.json"
+"""Added to a finished run, once its slopes have been compared with the solver's."""
 METRICS = "metrics.json"
 """This file is written last, so it marks a finished run."""
 
@@ -32,7 +34,8 @@ _NOT_REAL = ("structure", "part", "texture", "grains")
 
 def discard(run: Path) -> None:
     """Delete the files that training wrote in the folder `run`. Other files stay."""
-    for name in (METRICS, CHECKPOINT, MODEL, WEIGHTS, HISTORY, PREDICTIONS, TEST_ATTRIBUTIONS):
+    scores = METRICS, SLOPE_ERRORS, HISTORY, PREDICTIONS
+    for name in (*scores, CHECKPOINT, MODEL, WEIGHTS, TEST_ATTRIBUTIONS):
         (run / name).unlink(missing_ok=True)
 
 

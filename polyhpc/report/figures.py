@@ -11,8 +11,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from polyhpc.core.files import published, require_writable
 from polyhpc.errors import InputError
+from polyhpc.support.files import published, require_writable
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from polyhpc import __version__
-from polyhpc.core.files import published
+from polyhpc.support.files import published
 
 
 def write_page(

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from polyhpc.core.display import display
-from polyhpc.core.files import require_writable
 from polyhpc.core.settings import match_keys
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.learn.data.texture import X_AXIS
-from polyhpc.learn.evaluation.scores import MEASURES, baseline_warning, by_target
+from polyhpc.learn.evaluation.scores import MEASURES, by_target, cautions
 from polyhpc.learn.explain.attributions import Attributions, Explained, evenly_spaced
 from polyhpc.learn.prediction.model_file import interval_note, read_model
 from polyhpc.learn.task import PRELOAD, STRAIN, STROKE
@@ -22,6 +21,7 @@ from polyhpc.report.explanation import find_attributions
 from polyhpc.report.figures import data_url
 from polyhpc.report.html import write_page
 from polyhpc.report.panel import Panel
+from polyhpc.support.files import require_writable
 
 # With more targets, only this many get their figures by default.
 MOST_IN_DETAIL = 3
@@ -57,7 +57,7 @@ def write_report(
         metrics=metrics,
         facts=about.facts(metrics, saved),
         constants=about.constants(saved),
-        cautions=list(filter(None, (baseline_warning(metrics), interval_note(metrics)))),
+        cautions=list(filter(None, (*cautions(metrics), interval_note(metrics)))),
         overview=[_overview(name, scores) for name, scores in each.items()],
         plotted_structures=len(runs.tested_structures(predictions)),
         targets=[

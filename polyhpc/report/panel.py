@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from polyhpc.core.spreadsheet import csv_text
 from polyhpc.report.figures import data_url
+from polyhpc.support.spreadsheet import csv_text
 
 # A figure is as wide as a phone's screen, so that its text is never scaled down.
 WIDTH_INCHES = 3.4

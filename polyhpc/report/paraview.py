@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from polyhpc.core.display import display
-from polyhpc.core.files import require_writable
 from polyhpc.errors import InputError
 from polyhpc.learn.explain.attributions import read_attributions
 from polyhpc.store.reader import open_store
 from polyhpc.structure.formats.vti import require_vtk, write_vti
+from polyhpc.support.files import require_writable
 
 
 def export_attributions(

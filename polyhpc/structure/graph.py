@@ -93,3 +93,27 @@ def shared_faces(
     faces = np.zeros((len(pairs), 6), np.int64)
     faces[row, side] = np.concatenate(counts)
     return np.column_stack(np.divmod(pairs, grains)).astype(np.int32), faces.reshape(-1, 3, 2)
+
+
+def contact_corners(grain_ids: NDArray[np.int32], edges: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Count the steps of each contact in periodic `grain_ids` [x, y, z], as [pairs, 3].
+
+    The columns are for the yz, xz and xy planes. A step counts +1 where the contact's normal has
+    the same sign along both axes, and −1 otherwise. Unlike normals, the steps on the two sides of
+    a slanted layer do not cancel. `edges` [pairs, 2] is from `shared_faces`.
+    """
+    grains = int(edges.max(initial=0)) + 1
+    pairs, steps = edges.astype(np.int64) @ [grains, 1], np.zeros((len(edges), 3))
+    for plane, (i, j) in enumerate([(1, 2), (0, 2), (0, 1)]):
+        # The four voxels of a square. At a corner, one differs from its two equal neighbours.
+        a, b, c, d = (
+            np.roll(grain_ids, shift, (i, j)).ravel() for shift in ((0, 0), (1, 0), (1, 1), (0, 1))
+        )
+        for sign, corners, (side, other_side) in ((0.5, (a, c), (b, d)), (-0.5, (b, d), (a, c))):
+            is_flanked = side == other_side
+            for corner in corners:
+                at = np.flatnonzero(is_flanked & (corner != side))
+                low, high = np.minimum(corner[at], side[at]), np.maximum(corner[at], side[at])
+                rows = np.searchsorted(pairs, low.astype(np.int64) * grains + high)
+                steps[:, plane] += sign * np.bincount(rows, minlength=len(pairs))
+    return steps

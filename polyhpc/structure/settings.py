@@ -89,7 +89,7 @@ class GeneratorSettings(Settings):
     texture_from: Path | None = Field(
         None,
         description="Take orientations, phase fractions and grain size from this structure file, "
-        f"for {_SAMPLED_GRAINS} grains by default.",
+        f"or orientations from a list of Euler angles, for {_SAMPLED_GRAINS} grains by default.",
     )
     second_phase: float | None = Field(
         None, ge=0, le=0.95, description="The share of the solid that is a second phase."

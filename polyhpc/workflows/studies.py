@@ -11,7 +11,6 @@ import pandas as pd
 import yaml
 from pydantic import ConfigDict
 
-from polyhpc.core.files import published, require_writable
 from polyhpc.core.progress import Progress
 from polyhpc.core.settings import Settings
 from polyhpc.errors import InputError
@@ -23,6 +22,7 @@ from polyhpc.learn.evaluation.scores import by_target, held_out_scores
 from polyhpc.learn.settings import FOLDS, TrainSettings
 from polyhpc.learn.training.data import training_data
 from polyhpc.learn.training.plan import TrainingPlan, points_of
+from polyhpc.support.files import published, require_writable
 
 SUMMARY = "summary.json"
 BEST_SETTINGS = "best.yaml"

@@ -109,7 +109,8 @@ def test_a_box_repeated_twice_is_the_same_material(kind):
         np.tile(graph.axis_area_nm2, (2, 1)),
         np.tile(graph.normal, (2, 1)),
     )
-    assert same(predicted(model, replace(one, graph=twice)), predicted(model, one))
+    doubled = replace(one, graph=twice, corners=np.tile(one.corners, (2, 1)))
+    assert same(predicted(model, doubled), predicted(model, one))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,4 +1,4 @@
-"""Files that users already have: those of format version 1, and the model that ships."""
+"""Files that users already have: those of earlier format versions, and the model that ships."""
 
 import json
 import shutil
@@ -25,6 +25,7 @@ from tests.learn.cases import settings, structure
 from tests.support import command
 
 VERSION_1 = Path(__file__).with_name("version-1")
+VERSION_3 = Path(__file__).with_name("version-3")
 
 
 def settings_of(metrics):
@@ -93,6 +94,32 @@ def test_a_checkpoint_of_version_1_resumes(tmp_path):
     assert metrics["test_mae"] == pytest.approx(finished["test_mae"], rel=1e-3)
     first, then = (runs.read_history(run).iloc[0] for run in (stopped, VERSION_1 / "run"))
     assert first["seconds"] == then["seconds"]
+
+
+def test_a_run_of_version_3_predicts_what_it_did():
+    then = runs.read_predictions(VERSION_3 / "run").query("stress_mpa == -8 and field_kA_m > 0")
+    for name, rows in then.groupby("structure"):
+        made = open_store(VERSION_3 / "store").microstructure(name)
+        found = predict(VERSION_3 / "run", [made], rows["field_kA_m"].tolist(), stress_mpa=-8)
+        np.testing.assert_allclose(found["lambda_eff"], rows["predicted"], rtol=1e-4)
+        np.testing.assert_allclose(found["stroke"], rows["stroke_predicted"], rtol=1e-4)
+
+
+def test_a_run_of_version_3_flags_an_arrangement_of_which_it_has_no_record():
+    layers = read_structure(VERSION_3.with_name("faults") / "cut_layers.npz")
+    [outside] = predict(VERSION_3 / "run", [layers], [40])["outside"]
+    assert any("no record of the clustering" in phrase for phrase in outside)
+
+
+def test_a_checkpoint_of_version_3_resumes_and_its_run_is_a_parent(tmp_path):
+    finished = runs.read_metrics(VERSION_3 / "run")
+    stopped = shutil.copytree(VERSION_3 / "stopped", tmp_path / "run")
+    metrics = train(VERSION_3 / "store", stopped, settings_of(finished))
+    now, then = (runs.read_history(run) for run in (stopped, VERSION_3 / "run"))
+    assert now["seconds"][:2].tolist() == then["seconds"][:2].tolist()
+    assert metrics["train_mae"] == pytest.approx(finished["train_mae"], rel=0.1)
+    child = train(VERSION_3 / "store", tmp_path, settings(start_from=str(VERSION_3 / "run")))
+    assert child["train_mae"] < 1.1 * finished["train_mae"]
 
 
 def test_attributions_of_version_1_open():

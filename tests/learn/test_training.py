@@ -225,6 +225,6 @@ def test_a_pickle_in_place_of_weights_is_refused_unread(name, run, store, tmp_pa
 
 def test_a_run_of_a_newer_format_is_refused(run, tmp_path):
     path = shutil.copytree(run, tmp_path / "run") / runs.MODEL
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 4}))
-    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 5}))
+    with pytest.raises(InputError, match=r"format version 5.*upgrade"):
         predict(path.parent, [structure(0)], FIELDS)

@@ -17,7 +17,7 @@ from polyhpc.learn.task import Task, phase_numbers
 from polyhpc.store.reader import Snapshot
 from polyhpc.store.selection import choices
 from polyhpc.store.tables import CELL_COLUMNS
-from polyhpc.structure.graph import GrainGraph, grain_graph
+from polyhpc.structure.graph import GrainGraph, contact_corners, grain_graph
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.orientation import from_bunge
 
@@ -49,6 +49,8 @@ class Sample:
     """The store's id, with the voxel size added if the store has the structure at several."""
     draw: int = 0
     """The hash that decides the structure's fold. Twins share it. `splits.split` sets it."""
+    corners: NDArray[np.float64] | None = None
+    """[pairs, 3]: the `contact_corners` of the graph's edges, if there were voxels."""
 
     @classmethod
     def unlabelled(
@@ -60,7 +62,9 @@ class Sample:
     ) -> Self:
         """Make a sample to predict. `cell_nm` overrides the voxel size; see `at` for the rest."""
         graph, cell = grain_graph(structure, cell_nm), structure.cell_edges_nm(cell_nm)
-        return cls(structure.name, graph, cell, *np.empty((3, 0))).at(fields_kA_m, conditions)
+        corners, none = contact_corners(structure.grain_ids, graph.edges), np.empty(0)
+        sample = cls(structure.name, graph, cell, none, none, none, corners=corners)
+        return sample.at(fields_kA_m, conditions)
 
     @property
     def points(self) -> NDArray[np.float64]:
@@ -85,6 +89,24 @@ class Sample:
     def orientations(self) -> Rotation:
         """[grains]: the rotations from the crystal frame to the sample frame."""
         return from_bunge(self.graph.euler)
+
+    @cached_property
+    def fabric(self) -> NDArray[np.float64]:
+        """[pairs, 3, 3]: the mean of n ⊗ n over each contact, where n is its unit normal.
+
+        It is exact for a flat contact at any slant. Without voxels it is that of a sphere.
+        """
+        area = self.graph.axis_area_nm2
+        if area is None or self.corners is None:
+            return np.tile(np.eye(3) / 3, (len(self.graph.edges), 1, 1))
+        faces, (i, j) = area * self.cell_nm / self.voxel_nm3, ([1, 0, 0], [2, 2, 1])
+        # On a flat contact, every face of the rarer kind is at a step.
+        flatness = (self.corners / np.minimum(faces[:, i], faces[:, j]).clip(min=1)).clip(-1, 1)
+        fabric = np.zeros((len(area), 3, 3))
+        fabric[:, i, j] = fabric[:, j, i] = flatness * area[:, j] * area[:, i]
+        diagonal = area * area.sum(axis=1, keepdims=True) - np.abs(fabric).sum(axis=2)
+        fabric[:, range(3), range(3)] = diagonal
+        return fabric / diagonal.sum(axis=1)[:, None, None]
 
     def only(self, chosen: NDArray[np.bool_] | slice) -> Self:
         """Return the sample at the points that the mask or slice `chosen` selects."""
@@ -152,6 +174,7 @@ def read_samples(
         if phase_numbers(physics) and graphs[name].phase is not None:
             _require_phases_told(snapshot, name, labels["material"].iloc[rows])
         per_grain = [table for row in rows if (table := grain_lambda[row]) is not None]
+        voxels = None if math.isnan(x) else snapshot.microstructure(name).grain_ids
         samples.append(
             Sample(
                 name,
@@ -164,6 +187,7 @@ def read_samples(
                 texture if isinstance(texture, str) else None,
                 described[name]["structure_id"]
                 + (f"@{x},{y},{z}" if at_several_sizes[name] else ""),
+                corners=None if voxels is None else contact_corners(voxels, graphs[name].edges),
             )
         )
     return samples

@@ -85,9 +85,12 @@ def _gain(own: pd.DataFrame, held_out: pd.DataFrame) -> float:
 
 
 def evaluate(
-    predictor: Predictor, parts: Split, table: pd.DataFrame
+    predictor: Predictor, parts: Split, table: pd.DataFrame, held_out: Sequence[pd.DataFrame]
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Add intervals and baselines to the `predictions` in `table`. Return it, and the metrics."""
+    """Add intervals and baselines to the `predictions` in `table`. Return it, and the metrics.
+
+    `held_out` is as in `calibrate`.
+    """
     found = baselines(in_turn(parts), table["part"].to_numpy(str), predictor.model)
     columns = dict(table[["structure", "part", "texture", "grains", "field_kA_m"]].items())
     columns |= {key: table[key] for key in predictor.model.task.inputs}
@@ -110,6 +113,9 @@ def evaluate(
         for part in ("validation", "train"):
             its = runs.rows_of(rows[part], target)
             of_test |= scores(its["predicted"], its["label"], part)
+        if held_out:
+            its = runs.rows_of(pd.concat(held_out).query("part == 'test'"), target)
+            of_test |= scores(its["predicted"], its["label"], "calibration") if len(its) else {}
     return table, next(iter(each.values())) | {
         "targets": each,
         "structures": {part: len(parts[part]) for part in PARTS},

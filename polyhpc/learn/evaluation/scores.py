@@ -14,6 +14,8 @@ from polyhpc.learn.task import LAMBDA_EFF, POLARISATION, STROKE
 
 # A model beats a baseline only if its error is lower by more than this fraction.
 TIE = 0.01
+# The mean error of fewer structures than this can be off by a third or more.
+ENOUGH_STRUCTURES = 20
 MEASURES = {"test_mare": "MARE", "test_of_range": "of range"}
 
 # These are zero at some field or for some texture, even where a few test labels do not show it.
@@ -62,7 +64,8 @@ def held_out_scores(test: pd.DataFrame) -> dict[str, Any]:
     Each target's are under `targets`, and the first target's stand at the top as well.
     """
     each = {name: _of_target(runs.rows_of(test, name), name) for name in runs.targets_in(test)}
-    return next(iter(each.values())) | {"targets": each}
+    counted = {"targets": each, "test_structures": test["structure"].nunique()}
+    return next(iter(each.values())) | counted
 
 
 def by_target(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
@@ -87,6 +90,31 @@ def unbeaten_baselines(metrics: Mapping[str, Any]) -> list[str]:
     errors = {name: row["test_mae"] for name, row in metrics["baselines"].items()}
     ranked = sorted(errors, key=errors.__getitem__)
     return [name for name in ranked if metrics["test_mae"] >= (1 - TIE) * errors[name]]
+
+
+def cautions(metrics: Mapping[str, Any]) -> list[str]:
+    """Return what a reader of the scores of a run or a study must know."""
+    return list(filter(None, (baseline_warning(metrics), _few_structures_warning(metrics))))
+
+
+def _few_structures_warning(metrics: Mapping[str, Any]) -> str | None:
+    count = metrics.get("test_structures") or metrics["structures"]["test"]
+    if count >= ENOUGH_STRUCTURES:
+        return None
+    warning = (
+        f"These scores rest on only {count} test structure{'s' * (count > 1)}, so they are rough."
+    )
+    others = [
+        f"{display(target).title} {display(target).with_unit(one['calibration_mae'])}"
+        for target, one in by_target(metrics).items()
+        if "calibration_mae" in one
+    ]
+    if not others:
+        return f"{warning} `polyhpc cross-validate` tests on every structure."
+    return (
+        f"{warning} On {metrics['calibration_structures']} others, each held out of a model with a "
+        f"third less data, the mean error is: {', '.join(others)}."
+    )
 
 
 def baseline_warning(metrics: Mapping[str, Any]) -> str | None:

@@ -23,11 +23,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc.core.display import display
-from polyhpc.core.files import published
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.learn.explain.pictures import Picture
 from polyhpc.learn.task import LAMBDA_EFF
+from polyhpc.support.files import published
 
 T = TypeVar("T")
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from polyhpc.core.display import display
-from polyhpc.core.files import require_writable
 from polyhpc.core.progress import Progress, note
 from polyhpc.learn import runs
 from polyhpc.learn.data.graphs import Graphs, in_chunks, load
@@ -33,6 +32,7 @@ from polyhpc.learn.settings import ExplainSettings
 from polyhpc.learn.task import FLUX_DENSITY, POLARISATION, PRELOAD
 from polyhpc.solver.physics.observables import flux_density_T
 from polyhpc.store.reader import Snapshot, open_store
+from polyhpc.support.files import require_writable
 
 # Grains × steps in one pass. Memory limits it, as the gradient needs every intermediate value.
 BUDGET = {"cpu": 16_000, "cuda": 100_000}

@@ -1,6 +1,7 @@
 """The interface that training, prediction and explanation use for every model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -84,6 +85,10 @@ class Model(nn.Module, ABC):
     def outputs(self) -> tuple[str, ...]:
         """The names along the last axis of `with_slopes`."""
         return self.task.targets
+
+    def upgraded(self, saved: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Return weights that were `saved` in any format version, by name, in today's shapes."""
+        return dict(saved)
 
     def with_slopes(self, described: Graphs) -> Estimate:
         """Return what `forward` does, with any quantities that follow from its gradients."""

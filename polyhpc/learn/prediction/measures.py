@@ -47,6 +47,8 @@ MEASURES = {
     "texture_tilt": Measure("the lopsidedness of the texture", 0.08, logarithmic=False),
     "texture_variety": Measure("the variety of orientations", 0.03, logarithmic=False),
     "texture_contrast": Measure("the contrast between neighbours", 0.03, logarithmic=False),
+    "clustering": Measure("the clustering of like grains", 0.05, logarithmic=False, usual=0),
+    "layering": Measure("the layering of like grains", 0.13, logarithmic=False, usual=0),
     "texture_towards_111_x": Measure("the share of ⟨111⟩ along x", 0.06, logarithmic=False),
 }
 # Columns and layers that span the box have no finite length. They count as this elongated.
@@ -55,6 +57,8 @@ MOST_ELONGATION = 20
 MANY_GRAINS = 200
 # Likewise for the voxels in a grain.
 ENOUGH_VOXELS = 30
+# Grains that scatter by about 7° have this variance in `_arrangement`. Their order hardly matters.
+_SLIGHT_VARIANCE = 0.1
 _PHASE_FRACTION = Measure("the share of this phase", 0.03, logarithmic=False)
 
 
@@ -87,6 +91,10 @@ def measure(
         texture_variety: The standard deviation of `texture_towards_111` among the grains. It tells
             a blend of two textures from a broad one with the same means.
         texture_contrast: The same across contacts. It is lower where like grains lie together.
+        clustering: 0 where neighbours differ as much as any two grains do, and towards 1 where
+            like grains form large regions.
+        layering: 0 where such regions, or single grains, are equiaxed; 0.25 for columns; and 1 for
+            layers at any slant.
         texture_towards_111_x: `texture_towards_111` along x, if the field points elsewhere.
     """
     graph, moments = sample.graph, texture_moments(sample, field_direction)
@@ -106,6 +114,7 @@ def measure(
         # 0 where the grains' torques on a saturated magnetisation cancel, and at most about 1.
         "texture_tilt": 3.5 * math.sqrt(moments.common_torque),
         **_variety(sample, field_direction),
+        **_arrangement(sample),
     }
     if not is_along_x(field_direction):
         values["texture_towards_111_x"] = 3 * texture_moments(sample).pairs
@@ -141,6 +150,28 @@ def _variety(sample: Sample, direction: Sequence[float]) -> dict[str, float]:
     across = np.average(steps**2, weights=graph.area_nm2) / 2 if len(steps) else 0
     among = weights @ (towards_111 - weights @ towards_111) ** 2
     return {"texture_variety": math.sqrt(among), "texture_contrast": math.sqrt(across)}
+
+
+def _arrangement(sample: Sample) -> dict[str, float]:
+    """Orientations are compared by Σ e⊗e⊗e⊗e over the cube's three axes e, of squared norm 3."""
+    graph, volume = sample.graph, sample.volume_fraction
+    if graph.area_nm2 is None or not len(graph.edges):
+        return {"clustering": 0, "layering": 0}
+    axes = sample.orientations.as_matrix().transpose(0, 2, 1)
+    dyads = (axes[..., None] * axes[..., None, :]).reshape(-1, 9)
+    mean = (dyads.T * volume.repeat(3)) @ dyads
+    # Both are half the mean squared difference: of any two grains, and of two that touch.
+    among = (3 - np.sum(mean**2)) / (1 - volume @ volume)
+    first, second = graph.edges.T
+    differences = 3 - np.square((axes[first] @ axes[second].transpose(0, 2, 1)) ** 2).sum((1, 2))
+    surface = np.bincount(graph.edges.ravel(), graph.area_nm2.repeat(2))
+    weights = graph.area_nm2 * (volume / surface)[graph.edges].sum(axis=1)
+    across = weights @ differences
+    fabric = np.tensordot(weights * differences, sample.fabric - np.eye(3) / 3, 1)
+    return {
+        "clustering": max(among - across, 0) / (among + _SLIGHT_VARIANCE),
+        "layering": 1.5 * np.linalg.eigvalsh(fabric)[-1] / (across + _SLIGHT_VARIANCE / 10),
+    }
 
 
 def _grain_shape(graph: GrainGraph) -> dict[str, float]:

@@ -1,18 +1,18 @@
 """A trained model with its intervals and trained range, and how it is saved and loaded."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from polyhpc import __version__
 from polyhpc.core.case import Conditions, summary_of
-from polyhpc.core.files import published
 from polyhpc.core.quantities import SLOPES
 from polyhpc.core.settings import plain_key
 from polyhpc.errors import InputError
@@ -23,10 +23,12 @@ from polyhpc.learn.models.choice import new_model
 from polyhpc.learn.models.inference import estimates
 from polyhpc.learn.prediction.calibration import Calibration
 from polyhpc.learn.prediction.model_file import read_model
+from polyhpc.learn.prediction.slope_errors import SlopeError, read_slope_errors
 from polyhpc.learn.prediction.trained_range import TrainedRange
 from polyhpc.learn.settings import Architecture
 from polyhpc.learn.task import FLUX_DENSITY, POLARISATION, PRELOAD, STRAIN, Task
 from polyhpc.solver.physics.observables import flux_density_T
+from polyhpc.support.files import published
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Predictor:
     known_structures: frozenset[int]
     """The `orientation_hash` of each structure that this model or its parent learned from."""
     shipped_as: str | None = None
+    slope_errors: dict[str, SlopeError] = field(default_factory=dict)
 
     @classmethod
     def load(cls, run: str | Path) -> Self:
@@ -62,11 +65,12 @@ class Predictor:
                 saved["physics"],
                 frozenset(int(text, 16) for text in saved["known_structures"]),
                 folder.name if folder.parent == runs.SHIPPED else None,
+                read_slope_errors(folder),
             )
         except (KeyError, TypeError) as error:
             raise runs.damaged(path, error) from None
         try:
-            model.load_state_dict(load_file(folder / runs.WEIGHTS))
+            model.load_state_dict(model.upgraded(load_file(folder / runs.WEIGHTS)))
         except (OSError, SafetensorError, RuntimeError) as error:
             raise runs.damaged(folder / runs.WEIGHTS, error) from None
         return cls(model.requires_grad_(False).eval(), *extras)
@@ -99,16 +103,38 @@ class Predictor:
         return summary
 
     @property
+    def slopes(self) -> tuple[str, ...]:
+        """The quantities that follow from its energy's curvature, whether or not they are given."""
+        has_both = self.calibrations.keys() >= {POLARISATION, STRAIN}
+        return self.model.task.slopes(self.model.physics) * has_both
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """The `slopes` that are not given, each with the reason and the remedy."""
+        if not self.slope_errors:
+            if "source" in self.physics:
+                return dict.fromkeys(self.slopes, "the solver cannot check a model of measurements")
+            unchecked = "not yet checked against the solver; repeat the run's `polyhpc train`"
+            return dict.fromkeys(self.slopes, unchecked)
+        return {
+            name: f"{error.failure}; train on more structures, fields and preloads"
+            for name, error in self.slope_errors.items()
+            if error.failure
+        }
+
+    @property
     def quantities(self) -> list[str]:
         """The names of all that it predicts: its targets, and then what follows from them."""
         learned = list(self.calibrations)
-        slopes = self.model.task.slopes(self.model.physics)
-        has_slopes = {POLARISATION, STRAIN} <= {*learned}
-        return [*learned, *[FLUX_DENSITY] * (POLARISATION in learned), *slopes * has_slopes]
+        slopes = (name for name in self.slopes if name not in self.withheld)
+        return [*learned, *[FLUX_DENSITY] * (POLARISATION in learned), *slopes]
 
     def quantity(self, name: str | None) -> str:
         """Return the one of `quantities` that a user means by `name`, or by default the first."""
         by_key = {plain_key(one): one for one in self.quantities}
+        for slope, reason in self.withheld.items():
+            if plain_key(name or "") == plain_key(slope):
+                raise InputError(f"the model does not give {slope}: {reason}.")
         if name is not None and plain_key(name) not in by_key:
             raise InputError(
                 f"the model does not predict {name}; it gives {', '.join(self.quantities)}."
@@ -124,29 +150,42 @@ class Predictor:
                 "trained on several, such as terfenol-d-bulk."
             )
 
-    def predict(self, samples: Sequence[Sample]) -> pd.DataFrame:
-        """Return a row for each point of each sample, with the mean of the ensemble.
-
-        Each of `quantities` is followed by its `runs.column` of `uncertainty`, the half-width of
-        its 90% interval. Where a target's is NaN, `no_interval` gives the reason. Slopes have no
-        labels, and so no interval; impossible ones are NaN. `outside` lists the ways in which the
-        case is unlike the training data. The intervals are valid only where that list is empty.
-        """
-        task, found = self.model.task, estimates(self.model, samples)
-        points = np.vstack([sample.points for sample in samples])
+    def values(
+        self, samples: Sequence[Sample]
+    ) -> tuple[dict[str, NDArray[np.float64]], NDArray[np.float64]]:
+        """Return each output [points], even if `withheld`, and the spreads [points, targets]."""
+        found = estimates(self.model, samples)
         values = dict(zip(self.model.outputs, found.mean.T, strict=True))
-        half_widths, reasons = {}, pd.Series([None] * len(points), dtype=object)
-        for name, calibration in self.calibrations.items():
-            spread = found.spread[:, task.targets.index(name)]
-            intervals = calibration.intervals(points[:, 0], spread)
-            half_widths[name] = intervals["uncertainty"]
-            reasons = reasons.where(reasons.notna(), intervals["no_interval"])
         if "k33" in values:
             # A true energy is convex. Where the learned one is not, its slopes mean nothing.
             is_convex = (
                 (values["k33"] < 1) & (values["youngs_gpa"] > 0) & (values["permeability"] >= 1)
             )
             values |= {name: np.where(is_convex, values[name], np.nan) for name in SLOPES}
+        return values, found.spread
+
+    def predict(self, samples: Sequence[Sample]) -> pd.DataFrame:
+        """Return a row for each point of each sample, with the mean of the ensemble.
+
+        Each of `quantities` is followed by its `runs.column` of `uncertainty`, the half-width of
+        its 90% interval. Where a target's is NaN, `no_interval` gives the reason. A slope is NaN
+        if it is impossible, or `withheld`; `no_slope` then gives the latter's reason. `outside`
+        lists the ways in which the case is unlike the training data. The intervals are valid only
+        where that list is empty.
+        """
+        task, (values, spreads) = self.model.task, self.values(samples)
+        points = np.vstack([sample.points for sample in samples])
+        half_widths, reasons = {}, pd.Series([None] * len(points), dtype=object)
+        for name, calibration in self.calibrations.items():
+            spread = spreads[:, task.targets.index(name)]
+            intervals = calibration.intervals(points[:, 0], spread)
+            half_widths[name] = intervals["uncertainty"]
+            reasons = reasons.where(reasons.notna(), intervals["no_interval"])
+        withheld = self.withheld
+        values |= dict.fromkeys(withheld, np.full(len(points), np.nan))
+        half_widths |= {
+            name: one.half_width(values[name]) for name, one in self.slope_errors.items()
+        }
         if POLARISATION in half_widths:
             values[FLUX_DENSITY] = flux_density_T(points[:, 0], values[POLARISATION])
             half_widths[FLUX_DENSITY] = half_widths[POLARISATION]
@@ -155,8 +194,11 @@ class Predictor:
             "structure": [sample.name for sample in samples for _ in sample.fields_kA_m],
             **dict(zip(("field_kA_m", *task.inputs), points.T, strict=True)),
         }
-        for name in self.quantities:
+        for name in (*self.quantities, *withheld):
             columns[name] = values[name]
             columns[runs.column(name, "uncertainty")] = half_widths.get(name, np.nan)
         outside = [row for sample in samples for row in self.trained_range.outside(sample)]
-        return pd.DataFrame(columns | {"outside": outside, "no_interval": reasons})
+        columns |= {"outside": outside, "no_interval": reasons}
+        if self.slopes:
+            columns["no_slope"] = " ".join(f"{k}: {why}." for k, why in withheld.items()) or None
+        return pd.DataFrame(columns)

@@ -2,15 +2,17 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from polyhpc.core.case import Conditions
 from polyhpc.learn.data.samples import Sample
+from polyhpc.learn.prediction.blind_spots import blind_spots
 from polyhpc.learn.prediction.field_coverage import WIDEST_GAP, FieldCoverage
 from polyhpc.learn.prediction.measures import in_steps, kind_of, measure
 from polyhpc.learn.prediction.neighbourhood import LONGEST_REACH, Neighbourhood
@@ -41,6 +43,8 @@ class TrainedRange:
     """For each of `Task.inputs`, its distinct values in increasing order."""
     has_length_scale: bool = True
     phases: Sequence[int] = ()
+    blind_spots: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The ranges of measures in which the intervals failed in validation."""
 
     @classmethod
     def of(cls, samples: Sequence[Sample], physics: Conditions, inputs: Sequence[str] = ()) -> Self:
@@ -67,6 +71,11 @@ class TrainedRange:
             saved = saved | {"neighbourhood": Neighbourhood(**saved["neighbourhood"])}
         return cls(**saved)
 
+    def with_blind_spots(self, samples: Sequence[Sample], table: pd.DataFrame) -> Self:
+        """Add those of the validation `samples`, given the `table` of the run's predictions."""
+        measured = {sample.name: self.measure(sample) for sample in samples}
+        return replace(self, blind_spots=blind_spots(table.query("part == 'validation'"), measured))
+
     def usual(self, name: str) -> float:
         """Return a typical value of a positive measure, among the training structures."""
         if self.neighbourhood:
@@ -91,6 +100,12 @@ class TrainedRange:
             unlike += self.neighbourhood.out_of_reach(distances)
             lacking = self._nearest_without_labels(fields, distances)
         shared = [self._structure_phrase(names, measured) for names in dict.fromkeys(unlike)]
+        shared += [
+            f"{name} is {measured[name]:.4g}: on structures like this in {kind_of(name).meaning}, "
+            "the model's errors were larger than its intervals"
+            for name, (low, high) in self.blind_spots.items()
+            if low <= measured[name] <= high
+        ]
         covered = self._coverage.covers(fields)
         of_fields = [self._field_phrases(*at) for at in zip(fields, covered, lacking, strict=True)]
         of_inputs = [self.input_phrases(values) + shared for values in settings]

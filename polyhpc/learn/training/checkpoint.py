@@ -10,9 +10,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from polyhpc.core.files import published
 from polyhpc.learn import runs
+from polyhpc.learn.models.base import Model
 from polyhpc.learn.training.plan import TrainingPlan
+from polyhpc.support.files import published
 
 GROUPS = ("weights", "best_weights", "optimiser")
 
@@ -37,13 +38,15 @@ class FitState:
             for name, value in state.items()
         }
 
-    def restore(self, model: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    def restore(self, model: Model, optimiser: torch.optim.Optimizer) -> None:
         """Load the recorded state into `model` and `optimiser`."""
-        model.load_state_dict(self.weights)
+        model.load_state_dict(model.upgraded(self.weights))
+        parameters = [name for name, _ in model.named_parameters()]
         state: dict[int, dict[str, Tensor]] = {}
         for key, value in self.optimiser.items():
             index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = value
+            of = parameters[int(index)]
+            state.setdefault(int(index), {})[name] = model.upgraded({of: value})[of]
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
@@ -83,7 +86,7 @@ class TrainingCheckpoint:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Read a checkpoint of format version 1 or 2. A damaged one is an `InputError`."""
+        """Read a checkpoint of any format version. A damaged one is an `InputError`."""
         try:
             with safe_open(path, "pt") as file:
                 version = int(file.metadata()["format_version"])

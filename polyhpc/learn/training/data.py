@@ -74,6 +74,12 @@ def _for_child(
             f"{store}: has labels of {summary_text(physics.summary())}, and {parent} is built for "
             f"{summary_text(assumed.summary())}; start from a model of the same kind, or from none."
         )
+    if not {*task.targets} & {*(held := held_targets(snapshot, physics))}:
+        raise InputError(
+            f"{store}: has labels of {', '.join(held)}, and {parent} learns "
+            f"{', '.join(task.targets)}; start from a model that learns one of them, such as "
+            "terfenol-d-bulk, or from none."
+        )
     return snapshot, task, physics
 
 

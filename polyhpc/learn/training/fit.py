@@ -74,7 +74,7 @@ def fit(
     # A finished model does not need its optimiser's state in later checkpoints.
     state.optimiser = {}
     if state.best_weights:
-        model.load_state_dict(state.best_weights)
+        model.load_state_dict(model.upgraded(state.best_weights))
 
 
 class _Epochs:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import pandas as pd
 import torch
 
 from polyhpc.core.case import Conditions
-from polyhpc.core.files import require_writable
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.learn.data.samples import Sample
@@ -42,6 +42,7 @@ from polyhpc.learn.training.data import labelled_targets, training_data
 from polyhpc.learn.training.descriptions import Descriptions
 from polyhpc.learn.training.plan import TrainingPlan, common_points, points_of
 from polyhpc.learn.training.trainer import Trainer
+from polyhpc.support.files import require_writable
 
 
 def train(
@@ -101,7 +102,7 @@ def train(
     if restart and ranks.leads:
         runs.discard(run)
 
-    Trainer(descriptions, settings, ranks, quiet).fit_in_turn(
+    Trainer(descriptions, settings, ranks, quiet, "source" in snapshot.physics).fit_in_turn(
         models, splits, state, run / runs.CHECKPOINT
     )
     if not ranks.leads:
@@ -117,7 +118,9 @@ def train(
         snapshot.physics,
         known | {orientation_hash(sample) for sample in parts["train"] + parts["validation"]},
     )
-    table, scores = evaluate(predictor, parts, table)
+    table, scores = evaluate(predictor, parts, table, others)
+    trained_range = predictor.trained_range.with_blind_spots(parts["validation"], table)
+    predictor = replace(predictor, trained_range=trained_range)
     about = {
         "model": settings.model,
         "split": settings.split,
@@ -129,6 +132,7 @@ def train(
         "device": ranks.device.type,
         "ranks": ranks.size,
     }
+    (run / runs.SLOPE_ERRORS).unlink(missing_ok=True)
     predictor.save(run)
     runs.write_table(run / runs.HISTORY, pd.DataFrame(state.fit(0).history))
     runs.write_table(run / runs.PREDICTIONS, table)

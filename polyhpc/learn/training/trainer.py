@@ -12,6 +12,7 @@ from polyhpc.learn.data.graphs import Graphs
 from polyhpc.learn.data.samples import Sample
 from polyhpc.learn.data.splits import Split
 from polyhpc.learn.models.base import Model, Rescalable
+from polyhpc.learn.models.pooled.response import ResponseModel
 from polyhpc.learn.process_group import ProcessGroup
 from polyhpc.learn.settings import TrainSettings
 from polyhpc.learn.task import LAMBDA_EFF
@@ -32,6 +33,8 @@ class Trainer:
     settings: TrainSettings
     ranks: ProcessGroup
     quiet: bool
+    is_measured: bool
+    """Whether the labels were imported, and not solved."""
 
     def fit_in_turn(
         self,
@@ -71,15 +74,22 @@ class Trainer:
         return fit(model, items, validation, self.settings, state, self.ranks)
 
     def _align(self, model: Model, training: Sequence[Sample]) -> None:
-        """Rescale a copy of the parent by a linear fit of its λeff to the new labels.
+        """Rescale a copy of the parent by a linear fit of its predictions to the new labels.
 
-        Measurements differ from a simulation mostly by a factor and an offset. Gradient descent on
-        a few structures would wrongly explain these by differences between the structures.
+        Measurements differ from a simulation mostly by a factor, and λeff by an offset too.
+        Gradient descent on a few structures would wrongly explain these by differences between the
+        structures.
         """
-        if not isinstance(model, Rescalable) or model.task.targets[0] != LAMBDA_EFF:
-            return
-        predicted = self.descriptions.estimates(model, training).mean[:, 0]
-        labels = np.hstack([sample.labels[:, 0] for sample in training])
-        (variance, covariance), _ = np.cov(predicted, labels, bias=True)
-        gain = (max(covariance, 0) + LEAST_SPREAD**2) / (variance + LEAST_SPREAD**2)
-        model.rescale(gain, labels.mean() - gain * predicted.mean())
+        estimates = self.descriptions.estimates(model, training).mean
+        all_labels = np.vstack([sample.labels for sample in training])
+        for place, target in enumerate(model.task.targets):
+            known = np.isfinite(all_labels[:, place])
+            predicted, labels = estimates[known, place], all_labels[known, place]
+            if not predicted.any():
+                continue
+            if target == LAMBDA_EFF and isinstance(model, Rescalable):
+                (variance, covariance), _ = np.cov(predicted, labels, bias=True)
+                gain = (max(covariance, 0) + LEAST_SPREAD**2) / (variance + LEAST_SPREAD**2)
+                model.rescale(gain, labels.mean() - gain * predicted.mean())
+            elif self.is_measured and isinstance(model, ResponseModel):
+                model.factors[place] *= predicted @ labels / (predicted @ predicted)

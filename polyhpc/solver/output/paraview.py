@@ -6,12 +6,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from polyhpc.core.files import require_writable
 from polyhpc.core.quantities import TENSOR_COMPONENTS
 from polyhpc.errors import InputError
 from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.backends.voxel_fields import VoxelFields
 from polyhpc.solver.output.saving import hdf5_on_root, planes_on_root
+from polyhpc.support.files import require_writable
 
 SUFFIX = ".vtkhdf"
 # ParaView takes six components for a symmetric tensor in this order.

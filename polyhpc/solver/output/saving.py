@@ -6,9 +6,9 @@ from pathlib import Path
 
 import h5py
 
-from polyhpc.core.files import published
 from polyhpc.errors import PolyhpcError
 from polyhpc.solver.backends.ranks import Array, Ranks
+from polyhpc.support.files import published
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import importlib
 import logging
 from pathlib import Path
 
-from polyhpc.core.files import require_content
 from polyhpc.core.material import Materials
 from polyhpc.core.phases import assigned, assignment_text
 from polyhpc.errors import InputError
@@ -12,6 +11,7 @@ from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.read_options import ReadOptions
 from polyhpc.structure.solvable import reading_notes, to_structure
+from polyhpc.support.files import require_content
 
 # Each of these modules has `read(path, options)`, and is imported only for a file of its kind.
 _READERS = {

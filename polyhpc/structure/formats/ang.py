@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from polyhpc.core.limits import check_scan_points
 from polyhpc.core.phases import says_nothing
-from polyhpc.core.text import open_text
 from polyhpc.errors import InputError
 from polyhpc.structure.ebsd.points import LAUE_CLASS_OF, NO_PHASE, Crystal, Points, Promise
 from polyhpc.structure.ebsd.segmentation import grains_of
 from polyhpc.structure.ebsd.text import NUMBER, Line, header_number, read_header, read_rows
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.read_options import ReadOptions
+from polyhpc.support.text import open_text
 
 _KEY = re.compile(
     r"#[\s,;]*(phase|materialname|formula|symmetry|latticeconstants)\b[:\s,;]*(.*)", re.IGNORECASE

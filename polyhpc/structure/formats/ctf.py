@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from polyhpc.core.limits import check_scan_points
-from polyhpc.core.text import open_text
 from polyhpc.errors import InputError
 from polyhpc.structure.ebsd.grid import SPOTS_ADVICE
 from polyhpc.structure.ebsd.points import (
@@ -30,6 +29,7 @@ from polyhpc.structure.ebsd.text import (
 )
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.read_options import ReadOptions
+from polyhpc.support.text import open_text
 
 _COLUMNS = ("Euler1", "Euler2", "Euler3", "Phase", "X", "Y")
 # Three lengths and three angles, the name, and the number of the Laue class.

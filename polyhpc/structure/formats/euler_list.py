@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from polyhpc.core.files import require_content
-from polyhpc.core.text import read_text
 from polyhpc.errors import InputError
 from polyhpc.structure.ebsd.points import LAUE_CLASS_OF, Crystal
 from polyhpc.structure.ebsd.text import (
@@ -24,6 +22,8 @@ from polyhpc.structure.ebsd.text import (
 from polyhpc.structure.grain_map import GrainMap
 from polyhpc.structure.orientation import from_bunge, to_bunge
 from polyhpc.structure.read_options import ReadOptions
+from polyhpc.support.files import require_content
+from polyhpc.support.text import read_text
 
 # The fourth line of VPSC's files gives the angles' convention and their count.
 _VPSC = re.compile(r"(?im)^[ \t]*([bkr])[ \t,;]+(\d+)\b.*$")

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from polyhpc.core.files import require_content
 from polyhpc.core.limits import check_grains, check_grid
 from polyhpc.core.phases import CUBIC, NOT_STATED
 from polyhpc.errors import InputError
@@ -18,6 +17,7 @@ from polyhpc.structure.grain_map import GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import voxel_edges
 from polyhpc.structure.orientation import cubic_means, from_bunge, to_bunge
 from polyhpc.structure.read_options import ReadOptions
+from polyhpc.support.files import require_content
 
 # For each format, the word that marks an inverse rotation. Neper 4.10 (format 2.2) swapped the two
 # words and kept the numbers.

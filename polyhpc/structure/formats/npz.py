@@ -13,7 +13,6 @@ import numpy as np
 from numpy.lib import format as npy
 from pydantic import TypeAdapter, ValidationError
 
-from polyhpc.core.files import published, require_writable
 from polyhpc.core.limits import check_grains, check_grid
 from polyhpc.core.phases import NOT_STATED
 from polyhpc.errors import InputError
@@ -21,6 +20,7 @@ from polyhpc.structure.grain_map import PORE, GrainMap, renumber, rows_for
 from polyhpc.structure.microstructure import Microstructure, checked_phases, voxel_edges
 from polyhpc.structure.orientation import in_radians
 from polyhpc.structure.read_options import ReadOptions
+from polyhpc.support.files import published, require_writable
 
 # Version 2 adds `phase`. A file without one is still written as version 1, which 0.1.0 reads.
 FORMAT_VERSION = 2

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from polyhpc.core.files import published
 from polyhpc.core.limits import check_grid
 from polyhpc.errors import InputError, PolyhpcError
+from polyhpc.support.files import published
 
 _CLOSING_TAG = b"</VTKFile>"
 

@@ -53,9 +53,9 @@ def smoothing_J_m3(material: Material) -> float:
 
 def probe_features(states: Tensor, around: Surroundings, direction: Tensor) -> Tensor:
     """[grains, FEATURES], from the `probe_states` and the field's `direction` [3]."""
-    axis = torch.cat([direction, mandel.dyad(direction)])[:, None]
+    axis = along(direction)
     misfit = states - around.of_box(states)
-    operators = _contact_operators(around.facing)
+    operators = contact_operators(around.facing)
     # The fields and stresses in a grain: from its shape alone, and from its neighbours' misfits.
     own = around.received(operators) @ misfit
     theirs = around.received(operators @ around.sent(misfit))
@@ -70,11 +70,20 @@ def probe_features(states: Tensor, around: Surroundings, direction: Tensor) -> T
         (inner, misfit),
         (inner, inner),
     )
-    products = [part.sum(dim=1) for a, b in pairs for part in (a * b).split([3, 6], dim=1)]
-    return torch.cat(products, dim=1)
+    return torch.cat([products(*pair) for pair in pairs], dim=1)
 
 
-def _contact_operators(facing: Tensor) -> Tensor:
+def along(direction: Tensor) -> Tensor:
+    """[9, 1]: picks a state's magnetisation and strain along a unit `direction` [3]."""
+    return torch.cat([direction, mandel.dyad(direction)])[:, None]
+
+
+def products(first: Tensor, second: Tensor) -> Tensor:
+    """[rows, 2 × probes]: the magnetic and the elastic dot products of states [rows, 9, probes]."""
+    return torch.cat([part.sum(dim=1) for part in (first * second).split([3, 6], dim=1)], dim=1)
+
+
+def contact_operators(facing: Tensor) -> Tensor:
     """[edges, 9, 9]: from a jump in state across a flat contact, to the jump in field and stress.
 
     Only the normal part of the magnetisation counts, and only the strain within the plane.

@@ -5,6 +5,7 @@ Where the store has several preloads, the network gives that energy and not the 
 d33 = ∂B/∂σ holds exactly, and G's second derivatives are the slopes of a data sheet.
 """
 
+from collections.abc import Mapping
 from typing import cast
 
 import torch
@@ -17,7 +18,7 @@ from polyhpc.learn.models.base import Estimate, Rescalable
 from polyhpc.learn.models.constants import constant, pick
 from polyhpc.learn.models.geometry import QUATERNION
 from polyhpc.learn.models.layers import MemberLinear
-from polyhpc.learn.models.pooled import crystal, probes
+from polyhpc.learn.models.pooled import arrangement, crystal, probes
 from polyhpc.learn.models.pooled.surroundings import Surroundings
 from polyhpc.learn.models.pooled.trunk import Box, PooledModel
 from polyhpc.learn.settings import Architecture
@@ -36,10 +37,20 @@ from polyhpc.solver.physics.observables import coupling_factor
 _AXIAL = (LAMBDA_EFF, STROKE, POLARISATION, STRAIN, "lambda_along_field", "m_x", "stress_xx_mpa")
 _LOAD_FEATURES = 6
 _READOUT_GAIN = 0.03
+# The weights that have an axis along a grain's features.
+_FEATURE_AXES = {
+    "grain_scale.mean": 0,
+    "grain_scale.spread": 0,
+    "embed.weight": 1,
+    "from_box.weight": 1,
+}
 
 
 class ResponseModel(PooledModel, Rescalable):
     """Each target has a readout of its own from the last layer, unless the energy gives it."""
+
+    factors: Tensor
+    """[targets]: each is multiplied by this, which is 1 unless it was fitted to measurements."""
 
     def __init__(
         self, architecture: Architecture, physics: Conditions, contact_areas: bool, task: Task
@@ -49,6 +60,7 @@ class ResponseModel(PooledModel, Rescalable):
         )
         of_grain = probes.FEATURES + Surroundings.feature_count(physics)
         of_grain += 0 if self._axial else 9 * len(probes.PROBES) + 6
+        of_grain += arrangement.FEATURES
         features = of_grain, _LOAD_FEATURES + len(task.inputs) - (PRELOAD in task.inputs)
         super().__init__(architecture, physics, contact_areas, task, features)
         members, wide = architecture.members, architecture.widths[1]
@@ -68,6 +80,19 @@ class ResponseModel(PooledModel, Rescalable):
         )
         self.register_buffer("gain", torch.ones(()))
         self.register_buffer("shift", torch.zeros(()))
+        self.register_buffer("factors", torch.ones(len(task.targets)))
+
+    def upgraded(self, saved: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Before format version 4 there were no `factors`, and no `arrangement` features."""
+        own, whole = self.state_dict(), {"factors": torch.ones_like(self.factors), **saved}
+        for name, axis in _FEATURE_AXES.items():
+            if name in saved and saved[name].dim() == own[name].dim():
+                shape = list(saved[name].shape)
+                shape[axis] = own[name].shape[axis] - shape[axis]
+                if shape[axis] == arrangement.FEATURES:
+                    value = arrangement.USUAL_SIZE if name.endswith("spread") else 0
+                    whole[name] = torch.cat([saved[name], saved[name].new_full(shape, value)], axis)
+        return whole
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -80,7 +105,12 @@ class ResponseModel(PooledModel, Rescalable):
         features = [probes.probe_features(states, around, direction), around.features(direction)]
         if not self._axial:
             features += [states.flatten(1), around.received(around.facing)]
+        features.append(arrangement.arrangement_features(states, around, direction))
         return torch.cat(features, dim=1), graphs.x[:, :0]
+
+    def set_scales(self, described: Graphs) -> None:
+        super().set_scales(described)
+        self.grain_scale.spread[-arrangement.FEATURES :].clamp_(min=arrangement.LEAST_SCALE)
 
     def point_features(self, field_kA_m: Tensor, conditions: Tensor) -> Tensor:
         return self._features(*self._load(field_kA_m, conditions), conditions)
@@ -138,6 +168,9 @@ class ResponseModel(PooledModel, Rescalable):
             found[STROKE] = strain[..., :points] - strain[..., points:]
 
         total = torch.stack([found[name][..., :points] for name in names], dim=-1)
+        total = total * nn.functional.pad(
+            self.factors, (0, len(names) - len(self.factors)), value=1
+        )
         # With the volume, so that the `size` baseline of an explanation is zero.
         volume = box.mean.rows(torch.ones_like(described.grain_attr[:, :1]))[..., None]
         return Estimate(total * volume, spread=self.spread(box, described))

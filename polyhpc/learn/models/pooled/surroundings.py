@@ -7,7 +7,7 @@ from torch import Tensor
 from polyhpc.core.case import Conditions
 from polyhpc.learn.data.graphs import Graphs, Inputs
 from polyhpc.learn.data.samples import Sample
-from polyhpc.learn.models.geometry import VOLUME_FRACTION, contacts
+from polyhpc.learn.models.geometry import VOLUME_FRACTION, both_ways, contacts
 from polyhpc.learn.models.operators import VolumeMean
 from polyhpc.learn.models.pooled import mandel
 from polyhpc.learn.task import phase_numbers
@@ -28,7 +28,8 @@ def surroundings_inputs(sample: Sample, graph: GrainGraph, physics: Conditions) 
         grain_attr: [grains, 3 + phases]: the logarithm of the volume relative to that of a typical
             grain, the grid's coarseness, the size if the method has a length scale, and a one for
             the grain's phase.
-        edge_attr: [edges, 7]: the contact's share of the receiver's surface, and its mean n ⊗ n.
+        edge_attr: [edges, 13]: the contact's share of the receiver's surface, its `facing` and its
+            `fabric`.
     """
     edge_index, axis_area, normal = contacts(graph, sample.voxel_nm3)
     # Voxel faces overstate an inclined surface by |n|₁ / |n|₂. The faces whose normals cancel, as
@@ -39,6 +40,11 @@ def surroundings_inputs(sample: Sample, graph: GrainGraph, physics: Conditions) 
     facing[:, :3] += ((1 - straight) * axis_area).T
     area = facing[:, :3].sum(axis=1)
     surface = np.bincount(edge_index[1], area, graph.grains)
+
+    fabric = facing / area[:, None]
+    if graph.normal is not None:
+        of_pairs = sample.fabric[:, mandel.ROWS, mandel.COLUMNS] * mandel.SCALES
+        fabric = np.tile(of_pairs, (2, 1))[both_ways(graph.edges)[1]]
 
     log_volume, side_nm = np.log(graph.voxels), np.cbrt(graph.voxels * sample.voxel_nm3)
     sizes = [
@@ -52,7 +58,7 @@ def surroundings_inputs(sample: Sample, graph: GrainGraph, physics: Conditions) 
         np.column_stack([sample.orientations.as_quat(), sample.volume_fraction]),
         np.column_stack([*sizes, *kinds]),
         edge_index,
-        np.column_stack([area / surface[edge_index[1]], facing / area[:, None]]),
+        np.column_stack([area / surface[edge_index[1]], facing / area[:, None], fabric]),
     )
 
 
@@ -64,8 +70,10 @@ class Surroundings:
         self._mean = VolumeMean(graphs, graphs.x[:, VOLUME_FRACTION])
         self.kinds = graphs.grain_attr[:, _SIZE_FEATURES:]
         """[grains, materials]: a one for each grain's place in `Materials.by_phase`."""
-        self.facing = graphs.edge_attr[:, 1:]
-        """[edges, 6]: each contact's mean n ⊗ n."""
+        self.facing = graphs.edge_attr[:, 1:7]
+        """[edges, 6]: each contact's mean n ⊗ n, from its mean normal."""
+        self.fabric = graphs.edge_attr[:, 7:]
+        """[edges, 6]: the same from `Sample.fabric`, which also sees the slant of a layer."""
 
     @staticmethod
     def feature_count(physics: Conditions) -> int:
@@ -82,6 +90,10 @@ class Surroundings:
     def sent(self, values: Tensor) -> Tensor:
         """Give each contact its sender's value: [grains, ...] to [edges, ...]."""
         return values.index_select(0, self._graphs.edge_index[0])
+
+    def jumps(self, values: Tensor) -> Tensor:
+        """Give each contact its sender's value less its receiver's."""
+        return self.sent(values) - values.index_select(0, self._graphs.edge_index[1])
 
     def received(self, messages: Tensor) -> Tensor:
         """Average over each grain's surface: [edges, ...] to [grains, ...]."""

@@ -6,9 +6,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from polyhpc.core.files import require_writable
 from polyhpc.core.settings import Settings
 from polyhpc.errors import InputError
+from polyhpc.support.files import require_writable
 
 
 class LlgOptions(Settings):

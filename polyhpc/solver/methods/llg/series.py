@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from polyhpc.core.files import published
 from polyhpc.core.quantities import ENERGY_TERMS, Result
 from polyhpc.errors import PolyhpcError
+from polyhpc.support.files import published
 
 COLUMNS = (
     "time_ns",

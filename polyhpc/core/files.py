@@ -1,3 +1,0 @@
-"""Moved to `polyhpc.support.files`."""
-
-from polyhpc.support.files import *  # noqa: F403

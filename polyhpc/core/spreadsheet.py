@@ -1,3 +1,0 @@
-"""Moved to `polyhpc.support.spreadsheet`."""
-
-from polyhpc.support.spreadsheet import *  # noqa: F403

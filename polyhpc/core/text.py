@@ -1,3 +1,0 @@
-"""Moved to `polyhpc.support.text`."""
-
-from polyhpc.support.text import *  # noqa: F403
