@@ -1,16 +1,20 @@
 """A model of `domains` against the solver: its errors, its intervals and its speed.
 
     python benchmarks/bulk_model.py [RUN ...] [--structures 120] [--texture blend] [--cache FILE]
+    python benchmarks/bulk_model.py --texture arranged --structures 60 --first 60
+    python benchmarks/bulk_model.py --files scan.ang ...
     python benchmarks/bulk_model.py --speed
     python benchmarks/bulk_model.py --design
 
 The structures are new, on 32³ voxels, with the mixed textures and 12 to 300 grains. A third are up
 to five times as long as wide. Each has its own random preload and fields, so none was trained on.
-The slopes are the solver's own, from its tangent.
+The slopes are the solver's own, from its tangent. `arranged` gives layers, colonies and bicrystals
+in turn, on 24³ voxels. Each file is solved as Terfenol-D, at three preloads.
 """
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import common  # noqa: F401 (sets one thread)
@@ -18,6 +22,7 @@ import common  # noqa: F401 (sets one thread)
 # isort: split
 import numpy as np
 import pandas as pd
+from scipy.spatial.transform import Rotation
 
 import polyhpc
 from polyhpc.core.case import Case
@@ -30,20 +35,51 @@ from polyhpc.learn.prediction.predict import predict
 from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.solver.solve import solve
 from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.orientation import to_bunge
+from polyhpc.structure.texture import component_texture, random_texture
 from polyhpc.workflows.datasheet import sheet_row
 
-SEED = 2027
+SEED, MATERIAL = 2027, "terfenol-d"
 LEARNED = ("lambda_eff", "stroke", "polarisation_T")
 REPEATS = 5
 
 
-def new_case(index: int, texture: str) -> Case:
+def arranged(index: int, rng: np.random.Generator) -> Microstructure:
+    """Built in another way than the training structures: grains join regions by their seeds."""
+    made = polyhpc.generate(SEED, index, grid=24, grains=(30, 250), cell_um=10)
+    places = np.indices(made.shape).reshape(3, -1).T / 24
+    normal = np.array([(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0), (0, 1, 1), (1, 1, 1)])[
+        rng.integers(6)
+    ]
+    if index % 3 == 2:
+        ids = (places @ normal + 1e-9) % 1 < rng.uniform(0.2, 0.8)
+        if rng.random() < 0.3:
+            ids = polyhpc.generate(SEED, index, grid=24, grains=2).grain_ids
+        euler = to_bunge(random_texture(2, rng))
+        return replace(made, grain_ids=ids.reshape(made.shape).astype(int), euler=euler)
+    turns = np.exp(2j * np.pi * places)
+    centres = np.angle([turns[made.grain_ids.ravel() == one].sum(0) for one in range(made.grains)])
+    regions = int(rng.integers(2, 7 if index % 3 == 0 else 13))
+    if index % 3 == 0:
+        region = (centres @ normal / (2 * np.pi) % 1 * regions).astype(int)
+    else:
+        seeds = rng.uniform(0, 2 * np.pi, (regions, 3))
+        region = np.cos(centres[:, None] - seeds).sum(axis=2).argmax(axis=1)
+    spread = np.radians(rng.choice([0, 2, 5, 10]))
+    scatter = component_texture(made.grains, Rotation.identity(), spread, rng)
+    return replace(made, euler=to_bunge(scatter * random_texture(regions, rng)[region]))
+
+
+def new_case(index: int, texture: str, structure: Microstructure | None = None) -> Case:
     rng = np.random.default_rng([SEED, index])
-    shape = {"elongation": rng.uniform(3, 5)} if index % 3 == 0 else {}
-    structure = polyhpc.generate(SEED, index, grid=32, texture=texture, cell_um=10, **shape)
+    if texture == "arranged":
+        structure = arranged(index, rng)
+    elif not structure:
+        shape = {"elongation": rng.uniform(3, 5)} if index % 3 == 0 else {}
+        structure = polyhpc.generate(SEED, index, grid=32, texture=texture, cell_um=10, **shape)
     # One field in each range, as most of a curve's shape lies at low fields.
     fields = [0, *rng.uniform([0, 20, 60, 150], [20, 60, 150, 400])]
-    return Case.of(structure, fields_kA_m=fields, stress_mpa=rng.uniform(-30, 0))
+    return Case.of(structure, material=MATERIAL, fields_kA_m=fields, stress_mpa=rng.uniform(-30, 0))
 
 
 def solved(case: Case) -> pd.DataFrame:
@@ -62,21 +98,29 @@ def accuracy(run: str, cases: list[Case], labels: pd.DataFrame) -> None:
     found = pd.concat(
         [
             predict(
-                predictor, [one.structure], one.load.path_kA_m[:-1], stress_mpa=one.load.stress_mpa
+                predictor,
+                [one.structure],
+                one.load.path_kA_m[:-1],
+                stress_mpa=one.load.stress_mpa,
+                material=MATERIAL,
             )
             for one in cases
         ],
         ignore_index=True,
     )
-    print(f"{run}: {len(labels)} points, {found['outside'].map(bool).mean():.0%} flagged")
+    flagged = found["outside"].map(bool)
+    print(f"{run}: {len(labels)} points, {flagged.mean():.0%} flagged and left out:")
+    print(" ", *found.loc[flagged, "structure"].unique())
+    found, labels = found[~flagged], labels[~flagged]
     for name in (*LEARNED, *SLOPES):
         error, span = (found[name] - labels[name]).abs(), np.ptp(labels[name])
         line = f"  {name:<16}{display(name).with_unit(error.mean()):>12}, {error.mean() / span:.2%}"
         line += f" of the range (largest {error.max() / span:.1%})"
+        inside = (error <= found[runs.column(name, "uncertainty")]).mean()
+        line += f"; inside intervals {inside:.1%}"
         if name in LEARNED:
-            inside = (error <= found[runs.column(name, "uncertainty")]).mean()
             baseline = (labels[f"{name}_mean_field"] - labels[name]).abs().mean() / span
-            print(f"{line}; mean field {baseline:.2%}; inside intervals {inside:.1%}")
+            print(f"{line}; mean field {baseline:.2%}")
         else:
             print(f"{line}; median {(error / labels[name].abs()).median():.1%} of its own value")
 
@@ -118,7 +162,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", nargs="*", default=["terfenol-d-bulk"])
     parser.add_argument("--structures", type=int, default=120)
-    parser.add_argument("--texture", choices=("mixed", "blend"), default="mixed")
+    parser.add_argument("--first", type=int, default=0, help="the first structure's number")
+    parser.add_argument("--texture", choices=("mixed", "blend", "arranged"), default="mixed")
+    parser.add_argument("--files", type=Path, nargs="+", help="in place of new structures")
     parser.add_argument("--cache", type=Path, help="keeps the solver's labels for the next run")
     parser.add_argument("--speed", action="store_true")
     parser.add_argument("--design", action="store_true")
@@ -129,7 +175,12 @@ def main() -> None:
     if arguments.speed:
         speed(arguments.run[0], polyhpc.generate(grid=32, grains=100, texture="fibre", cell_um=10))
         return
-    cases = [new_case(index, arguments.texture) for index in range(arguments.structures)]
+    if arguments.files:
+        read = [polyhpc.load(path, phase="all").resized([1e4]) for path in arguments.files]
+        cases = [new_case(index, "", one) for index, one in enumerate(read * 3)]
+    else:
+        indices = range(arguments.first, arguments.first + arguments.structures)
+        cases = [new_case(index, arguments.texture) for index in indices]
     cache = arguments.cache
     if cache and cache.exists():
         labels = pd.read_csv(cache)

@@ -19,10 +19,12 @@ MOST_EXPLAINED = 20
 
 
 def ship(run: Path) -> Path:
-    folder, store = runs.SHIPPED / run.name, f"runs/{Path(runs.read_metrics(run)['store']).name}"
+    folder = runs.SHIPPED / run.name
+    store = str(Path(runs.read_metrics(run)["store"]).relative_to(Path.cwd()))
     folder.mkdir(exist_ok=True)
-    for name in (runs.WEIGHTS, runs.MODEL, runs.HISTORY):
-        shutil.copy(run / name, folder)
+    for name in (runs.WEIGHTS, runs.MODEL, runs.HISTORY, runs.SLOPE_ERRORS):
+        if (run / name).exists():
+            shutil.copy(run / name, folder)
 
     table = runs.read_predictions(run).query("part == 'test'")
     names = runs.tested_structures(table)

@@ -1,4 +1,4 @@
-# How terfenol-d-bulk is trained (docs/design.md).
+# The first training of terfenol-d-bulk (docs/design.md).
 epochs: 120
 batch_size: 16
 learning_rate: 3e-3

@@ -11,7 +11,8 @@ from polyhpc.learn import runs
 from polyhpc.workflows import design_search
 from polyhpc.workflows.check import references
 from tests.learn.cases import structure
-from tests.support import ROOT, command, json_lines
+from tests.support import command, json_lines
+from tools.write_bulk_campaigns import write_campaign
 
 BULK = "terfenol-d-bulk"
 STROKE = "--maximise", "stroke", "--fields", 50, "--stress-mpa=-7", "--min-spread-deg", 10
@@ -23,18 +24,15 @@ def short_search(monkeypatch):
     monkeypatch.setattr(design_search, "GRID", 20)
 
 
-def test_it_is_small_and_is_what_its_campaign_and_metrics_say():
+def test_it_is_small_and_is_what_its_campaign_and_metrics_say(tmp_path):
     assert sum(path.stat().st_size for path in runs.find_run(BULK).iterdir()) < 2e6
-    campaign = (ROOT / "configs" / "bulk" / "02-coarse.yaml").read_text()
-    assert "seed: 102" in campaign
+    write_campaign(tmp_path, 0)
     rows = runs.read_predictions(BULK)
-    name = rows.loc[rows["structure"].str.startswith("seed102"), "structure"].iloc[0]
-    rows = rows.query("structure == @name and stress_mpa == -5")
-    keys = {"grid": 16, "grains": (12, 100), "texture": "mixed", "cell_um": 10}
-    made = polyhpc.generate(102, int(name.split("-")[1]), **keys)
-    found = polyhpc.predict(BULK, made, rows["field_kA_m"], stress_mpa=-5)
+    name = rows.loc[rows["structure"].str.startswith("ordinary-00-"), "structure"].iloc[0]
+    rows, made = rows.query("structure == @name and stress_mpa == 0"), tmp_path / f"00/{name}.npz"
+    found = polyhpc.predict(BULK, made, rows["field_kA_m"], stress_mpa=0)
     np.testing.assert_allclose(found["stroke"], rows["stroke_predicted"], rtol=1e-3, atol=1e-8)
-    solved = polyhpc.simulate(made, rows["field_kA_m"], stress_mpa=-5)
+    solved = polyhpc.simulate(made, rows["field_kA_m"], stress_mpa=0)
     np.testing.assert_allclose(solved["lambda_eff"], rows["lambda_eff"], atol=2e-6)
 
 
