@@ -1,6 +1,6 @@
 """Scoring a trained model's slopes against the solver's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -59,9 +59,7 @@ def _compared(
 
     trained, model = predictor.trained_range, predictor.model
     sample = Sample.unlabelled(structure, [0])
-    for ranks in rng.uniform(-_END_SHARE, 1 + _END_SHARE, (_DRAWS, 1 + len(trained.inputs))):
-        ranges = zip([trained.fields_kA_m, *trained.inputs.values()], ranks.clip(0, 1), strict=True)
-        field_kA_m, *inputs = (float(np.quantile(values, rank)) for values, rank in ranges)
+    for field_kA_m, *inputs in _points([trained.fields_kA_m, *trained.inputs.values()], rng):
         # At zero field, d33 and k33 are zero by symmetry.
         if field_kA_m and trained.outside(sample := sample.at([field_kA_m], inputs)) == [[]]:
             break
@@ -76,3 +74,14 @@ def _compared(
         for slope in predictor.slopes
         if result.converged
     ]
+
+
+def _points(trained: Sequence[Sequence[float]], rng: np.random.Generator) -> Iterator[list[float]]:
+    """Random points among the `trained` values of the field and of each input.
+
+    Each is followed by the nearest trained point, which stands in for it if it lies in a gap.
+    """
+    for ranks in rng.uniform(-_END_SHARE, 1 + _END_SHARE, (_DRAWS, len(trained))).clip(0, 1):
+        pairs = list(zip(trained, ranks, strict=True))
+        yield [float(np.quantile(values, rank)) for values, rank in pairs]
+        yield [float(np.quantile(values, rank, method="nearest")) for values, rank in pairs]

@@ -11,9 +11,14 @@ from polyhpc.core.quantities import SLOPES
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.learn.prediction import slope_errors
+from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.prediction.slope_errors import SlopeError, read_slope_errors, write_slope_errors
+from polyhpc.learn.training.train import train
+from polyhpc.workflows import slopes
 from polyhpc.workflows.slopes import score_slopes
 from tests.learn.bulk import rod
+from tests.learn.cases import settings, solved, write_store
+from tests.phases.structures import RESIN
 from tests.support import command, json_lines
 
 GOOD, POOR = SlopeError(0.5, 0.1, 100, 20), SlopeError(0.5, 0.6, 100, 20)
@@ -84,3 +89,22 @@ def test_train_scores_a_finished_run_and_says_when_its_test_part_is_small(copied
     assert f"{1e6 * metrics['targets']['stroke']['calibration_mae']:.1f} ppm" in printed
     command("report", copied, "-o", copied / "page.html")
     assert "so they are rough" in (copied / "page.html").read_text()
+
+
+def test_slopes_are_scored_on_composites_beside_dense_structures(tmp_path):
+    made = [rod(index, grid=5, second_phase=0.3 * (index % 2)) for index in range(8)]
+    materials = {1: "terfenol-d", 2: RESIN}
+    cases = [
+        solved(one, [0, 40, 100], material=materials, stress_mpa=stress_mpa)
+        for one in made
+        for stress_mpa in (0, -5, -10)
+    ]
+    store = write_store(tmp_path / "store", cases)
+    train(store, tmp_path / "run", settings(members=1))
+    predictor = Predictor.load(tmp_path / "run")
+    trained = {*runs.read_predictions(tmp_path / "run").query("part == 'train'")["structure"]}
+    # These are never flagged.
+    for one in (one for one in made if one.name in trained):
+        rows = slopes._compared(predictor, one, np.random.default_rng(0))
+        assert [row[0] for row in rows] == list(SLOPES)
+        assert all(row[3] > 0 for row in rows[1:])
