@@ -47,7 +47,9 @@ def assert_matches(run, single):
 
 
 def test_two_ranks_learn_an_energy_as_one_does(bulk_store, tmp_path):
-    (config := tmp_path / "train.yaml").write_text(UNEVEN + "intervals: false\nmembers: 2\n")
+    # At the default rate, so few steps magnify the ranks' different rounding.
+    keys = "intervals: false\nmembers: 2\nlearning_rate: 3e-3\n"
+    (config := tmp_path / "train.yaml").write_text(UNEVEN + keys)
     flags = ["-o", tmp_path / "two", "--config", config]
     polyhpc("train", bulk_store, *flags, launcher=TORCHRUN)
     train(bulk_store, tmp_path / "one", TrainSettings.from_yaml(config))

@@ -73,7 +73,7 @@ def test_the_page_says_what_it_is_about_and_lists_the_worst(tmp_path):
     rows = runs.rows_of(runs.read_predictions("terfenol-d-bulk"), "stroke")
     errors = (rows["predicted"] - rows["label"]).abs().groupby(rows["structure"]).mean()
     worst = page.partition("worst-predicted")[2]
-    assert re.findall(r"seed\d+-\d+", worst)[:8] == list(errors.nlargest(8).index)
+    assert re.findall(r"[a-z_]+-\d\d-\d{3}", worst)[:8] == list(errors.nlargest(8).index)
 
     files = re.findall(r'href="data:text/csv;base64,([^"]*)', page)
     assert len(files) == page.count("<figure>")

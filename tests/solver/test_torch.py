@@ -55,7 +55,7 @@ def solve(structures, device, settings=None, fields=FIELDS, slots=None):
 def test_reference_case(case, device):
     structure, settings = reference(case)
     # Uncompiled on a CPU, the jumps of a large grid at low fields would take minutes.
-    count = 3 if case in LARGE and device == "cpu" else None
+    count = 3 if case in LARGE and device.type == "cpu" else None
     [results] = solve([structure], device, settings, case["fields_kA_m"][:count])
     assert ppm(results) == pytest.approx(case["lambda_eff_ppm"][:count], rel=0.005)
 
