@@ -174,6 +174,14 @@ class TrainSettings(Architecture):
             } | flags
         return cls.parse(keys, path)
 
+    @property
+    def anneals(self) -> bool:
+        """If True, the learning rate decays to zero and the best epoch is kept.
+
+        If False, the rate is constant and the last epoch is kept.
+        """
+        return self.model != "paper"
+
     def architecture(self) -> Architecture:
         """Return only the settings that define the network."""
         return Architecture(**self.model_dump(include=set(Architecture.model_fields)))

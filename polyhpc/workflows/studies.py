@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import ne
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from polyhpc.support.settings import Settings
 SUMMARY = "summary.json"
 BEST_SETTINGS = "best.yaml"
 Summary = dict[str, Any]
+Training = tuple[Path, TrainSettings]
 
 
 class StudyCluster(Settings):
@@ -66,10 +68,9 @@ class Study:
         ]
         total = len(self.trainings)
         with Progress("run", total, total - len(waiting)) as progress:
-            for (run, _), _ in map_tasks(
-                partial(_train, store.absolute()), waiting, cluster, folder
-            ):
-                progress.advance(remark=f"finished {run.name}")
+            work = partial(_train_in_turn, store.absolute())
+            for chain, _ in map_tasks(work, _chains(waiting), cluster, folder):
+                progress.advance(len(chain), f"finished {chain[-1][0].name}")
         summary = self.summarise([folder / name for name in self.trainings])
         if "best" in summary:
             with published(folder / BEST_SETTINGS) as draft:
@@ -86,11 +87,14 @@ def search(base: TrainSettings) -> Study:
     rates = [base.learning_rate * factor for factor in (1 / 3, 1, 3)]
     lengths = [max(base.epochs // divisor, 1) for divisor in (4, 2, 1)]
     widths = [[round(width * factor) for factor in (2 / 3, 1, 4 / 3)] for width in base.widths]
+    # A search that is stopped early has then tried `base` and its neighbours.
+    own = base.learning_rate, *base.widths
+    sets = sorted(itertools.product(rates, *widths), key=lambda one: sum(map(ne, one, own)))
     trainings = {
         f"rate{rate:.2g}-epochs{epochs}-widths{first}x{second}": _changed(
             base, learning_rate=rate, epochs=epochs, widths=(first, second)
         )
-        for rate, epochs, first, second in itertools.product(rates, lengths, *widths)
+        for (rate, first, second), epochs in itertools.product(sets, lengths)
     }
     return Study(trainings, _best_in_validation)
 
@@ -147,11 +151,21 @@ def _test_rows(done: list[Path]) -> pd.DataFrame:
     return table[table["part"] == "test"].drop_duplicates(["structure", "field_kA_m", *inputs])
 
 
-def _train(store: Path, training: tuple[Path, TrainSettings]) -> None:
+def _chains(trainings: list[Training]) -> list[list[Training]]:
+    """Group the trainings that can go on from one another, with the shortest of each first."""
+    chains: dict[TrainSettings, list[Training]] = {}
+    for run, settings in trainings:
+        shared = settings if settings.anneals else settings.model_copy(update={"epochs": 1})
+        chains.setdefault(shared, []).append((run, settings))
+    return [sorted(chain, key=lambda training: training[1].epochs) for chain in chains.values()]
+
+
+def _train_in_turn(store: Path, chain: list[Training]) -> None:
     # Imported here so that the driver, which may be on a login node, never loads torch.
     from polyhpc.learn.training.train import train
 
-    train(store, *training, quiet=True)
+    for (run, settings), longer in itertools.zip_longest(chain, chain[1:]):
+        train(store, run, settings, quiet=True, longer=longer)
 
 
 def _changed(base: TrainSettings, **changes: Any) -> TrainSettings:

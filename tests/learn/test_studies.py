@@ -5,6 +5,8 @@ from polyhpc.errors import InputError
 from polyhpc.execution.cluster import ClusterSettings
 from polyhpc.learn import runs
 from polyhpc.learn.settings import TrainSettings
+from polyhpc.learn.training.checkpoint import FitState, TrainingCheckpoint
+from polyhpc.learn.training.plan import TrainingPlan
 from polyhpc.learn.training.train import train
 from polyhpc.workflows import studies
 from tests.learn.cases import settings
@@ -72,3 +74,39 @@ def test_a_study_is_refused_before_any_job_starts(keys, sizes, cause, store, tmp
     with pytest.raises(InputError, match=cause):
         studies.learning_curve(settings(**keys), sizes).run(store, tmp_path, ClusterSettings())
     assert not list(tmp_path.iterdir())
+
+
+def paper_chain(folder, **keys):
+    search = studies.search(settings(model="paper", max_grains=20, epochs=4, **keys))
+    chains = studies._chains([(folder / name, one) for name, one in search.trainings.items()])
+    assert [[one.epochs for _, one in chain] for chain in chains] == [[1, 2, 4]] * 27
+    return chains[0]
+
+
+def test_only_trainings_at_a_constant_rate_share_a_task(tmp_path):
+    assert paper_chain(tmp_path)[-1][0].name == "rate0.0001-epochs4-widths60x3"
+    assert len(studies._chains(list(studies.search(settings(epochs=4)).trainings.items()))) == 81
+
+
+def test_a_training_that_goes_on_from_a_shorter_one_is_the_same_as_alone(store, tmp_path):
+    chain = paper_chain(tmp_path, intervals=True)[1:]
+    (short, _), (long, wanted) = chain
+    train(store, *chain[0], longer=chain[1])
+    assert len(TrainingCheckpoint.read(long / runs.CHECKPOINT).history) == 2 * 4
+    studies._train_in_turn(store, chain)
+    train(store, alone := tmp_path / "alone", wanted)
+
+    assert runs.read_history(long)[:2].equals(runs.read_history(short))
+    assert runs.read_predictions(long)["uncertainty"].notna().all()
+    for name in (runs.WEIGHTS, runs.MODEL, runs.PREDICTIONS):
+        assert (long / name).read_bytes() == (alone / name).read_bytes()
+
+
+def test_a_state_is_handed_only_to_the_same_training_at_a_constant_rate(tmp_path):
+    wanted = settings(model="paper")
+    state = TrainingCheckpoint(TrainingPlan.of(wanted, {}), [FitState([{"epoch": 1}])])
+    state.hand_on(tmp_path, settings(model="paper", epochs=9))
+    assert not list(tmp_path.iterdir())
+    for keys in ({"epochs": 1}, {"epochs": 9, "seed": 1}):
+        with pytest.raises(InputError, match="only by more epochs"):
+            state.hand_on(tmp_path, settings(model="paper", **keys))

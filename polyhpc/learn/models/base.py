@@ -52,11 +52,6 @@ class Model(nn.Module, ABC):
     """For each column of `Graphs.x`, the name of the feature that its attribution is added to."""
     batches_points: ClassVar[bool]
     """True if a batch is drawn from single labels, and False if from whole structures."""
-    anneals: ClassVar[bool]
-    """If True, the learning rate decays to zero and the best epoch is kept.
-
-    If False, the rate is constant and the last epoch is kept.
-    """
     doubling_medians: ClassVar[float] = 2
     """This multiple of the median spread doubles an interval. The members' scatter tells little."""
     points_at_once: ClassVar[int] = 8
@@ -155,7 +150,6 @@ class OrientedModel(Model):
 
     columns = ("orientation",) * 4 + ("size",)
     batches_points = False
-    anneals = True
 
     def with_cube_axes_on_field(self, x: Tensor) -> Tensor:
         """Return the `orientation` baseline of `x`.

@@ -26,17 +26,18 @@ class Predicted(NamedTuple):
     """[points, targets]: grows with the error to expect."""
 
 
-def _chunks(model: Model, samples: Sequence[Sample], points: int) -> list[Sequence[Sample]]:
-    """Cut `samples` into consecutive groups that fit one pass of `model`, at `points` each."""
-    sizes = [model.cost(sample.graph.grains, points) for sample in samples]
-    return [samples[chunk] for chunk in in_chunks(sizes, BUDGET[model.device.type])]
-
-
 def encoded(model: Model, samples: Sequence[Sample]) -> Iterator[Graphs]:
     """Yield the encoded `samples` in batches, on the model's device."""
     points = max(len(sample.points) for sample in samples)
-    for chunk in _chunks(model, samples, points):
-        yield Graphs.join([model.encode(sample, points) for sample in chunk]).to(model.device)
+    sizes = [model.cost(sample.graph.grains, points) for sample in samples]
+    for chunk in in_chunks(sizes, BUDGET[model.device.type]):
+        yield Graphs.join([model.encode(one, points) for one in samples[chunk]]).to(model.device)
+
+
+def in_batches(model: Model, graphs: Sequence[Graphs]) -> Iterator[Graphs]:
+    """Join single `graphs` in order, into batches that fit one pass of `model`."""
+    sizes = [model.cost(len(one.x), one.field_kA_m.shape[1]) for one in graphs]
+    return (Graphs.join(graphs[chunk]) for chunk in in_chunks(sizes, BUDGET[model.device.type]))
 
 
 def estimates(model: Model, samples: Sequence[Sample]) -> Predicted:
@@ -79,7 +80,6 @@ class Descriptions:
         graphs = (one for batch in encoded(model, samples) for one in model.describe(batch).split())
         self._graphs = dict(zip(samples, graphs, strict=True))
         self._model = model
-        self._points = max(len(sample.points) for sample in samples)
 
     def items(self, samples: Sequence[Sample]) -> list[Graphs]:
         """Return the items that batches are drawn from: whole structures, or single labels."""
@@ -87,14 +87,10 @@ class Descriptions:
             return [self._graphs[sample] for sample in samples]
         return [_at(self._graphs[s], i) for s in samples for i in range(len(s.points))]
 
-    def batches(self, samples: Sequence[Sample]) -> Iterator[Graphs]:
-        """Yield the described `samples` in order, in batches that fit the device."""
-        for chunk in _chunks(self._model, samples, self._points):
-            yield Graphs.join([self._graphs[sample] for sample in chunk])
-
     def estimates(self, model: Model, samples: Sequence[Sample]) -> Predicted:
         """Return the targets that `model` predicts at each point of each sample in turn."""
-        return _run(model.eval(), self.batches(samples), samples)
+        graphs = [self._graphs[sample] for sample in samples]
+        return _run(model.eval(), in_batches(model, graphs), samples)
 
 
 def _at(graph: Graphs, field: int) -> Graphs:

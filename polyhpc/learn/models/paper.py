@@ -30,7 +30,6 @@ class PaperModel(Model):
 
     columns = ("phi1", "Phi", "phi2", "size", "neighbours")
     batches_points = True
-    anneals = False
     label_mean: Tensor
     label_spread: Tensor
 

@@ -1,7 +1,7 @@
 """The state of an unfinished training. Its file holds tensors and JSON, and no code."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +10,9 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from polyhpc.errors import InputError
 from polyhpc.learn import migrations, runs
+from polyhpc.learn.settings import TrainSettings
 from polyhpc.learn.training.plan import TrainingPlan
 from polyhpc.support.files import published
 
@@ -27,6 +29,7 @@ class FitState:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     """The weights of the epoch with the lowest validation error, if the model keeps those."""
     optimiser: dict[str, Tensor] = field(default_factory=dict)
+    """Empty once the learning rate has annealed, since no epoch can follow."""
 
     def take(self, model: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
         """Record the current state of `model` and `optimiser`. The tensors are not copied."""
@@ -69,6 +72,19 @@ class TrainingCheckpoint:
         if number == len(self.fits):
             self.fits.append(FitState())
         return self.fits[number]
+
+    def hand_on(self, run: Path, settings: TrainSettings) -> None:
+        """Let a longer training go on from this finished one, unless its folder `run` is in use.
+
+        At a constant learning rate, these epochs are exactly the first ones of that training.
+        """
+        plan = TrainingPlan.of(settings, self.plan.points)
+        epochs = self.plan.settings["epochs"]
+        if settings.epochs < epochs or plan.settings | {"epochs": epochs} != self.plan.settings:
+            raise InputError(f"{run}: may differ from the training before it only by more epochs.")
+        is_begun = (run / runs.CHECKPOINT).exists() or (run / runs.METRICS).exists()
+        if all(fit.optimiser for fit in self.fits) and not is_begun:
+            replace(self, plan=plan).write(run / runs.CHECKPOINT)
 
     def write(self, path: Path) -> None:
         """Write a safetensors file, whole or not at all."""

@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from polyhpc.errors import PolyhpcError
 from polyhpc.learn.data.graphs import Graphs
 from polyhpc.learn.models.base import Model, known_error
+from polyhpc.learn.models.inference import in_batches
 from polyhpc.learn.process_group import ProcessGroup
 from polyhpc.learn.settings import TrainSettings
 from polyhpc.learn.training.checkpoint import FitState
@@ -36,7 +37,7 @@ def fit(
     Args:
         model: The model, which is changed in place.
         items: The described training data, from `Descriptions.items`.
-        validation: The described validation data, in batches.
+        validation: The described validation data, likewise.
         settings: The number of epochs and the optimiser's settings.
         state: Where to resume. The leading rank updates it after every epoch.
         ranks: The processes that share each batch.
@@ -56,12 +57,13 @@ def fit(
         network = DistributedDataParallel(model, broadcast_buffers=False, process_group=group)
     labels = torch.cat([item.label for item in items])
     points, sizes = labels.isfinite().any(dim=2).sum(dim=1).numpy(force=True), _sizes(labels)
+    validation = list(in_batches(model, validation))
 
     for epoch in range(len(state.history), settings.epochs):
         started, totals = time.monotonic(), torch.zeros(1 + len(sizes), device=ranks.device)
         model.train()
         for batch, rate in _batches(len(items), epoch, settings):
-            if model.anneals:
+            if settings.anneals:
                 optimiser.param_groups[0]["lr"] = settings.learning_rate * rate
             graphs = _share_of(items, batch, ranks)
             estimate = network(graphs)
@@ -78,7 +80,7 @@ def fit(
         if not ranks.leads:
             continue
         mare = _validation_mare(model, validation)
-        if model.anneals and all(mare <= row["validation_mare"] for row in state.history):
+        if settings.anneals and all(mare <= row["validation_mare"] for row in state.history):
             state.best_weights = {name: w.clone() for name, w in model.state_dict().items()}
         state.history.append(
             {
@@ -91,8 +93,8 @@ def fit(
         )
         state.take(model, optimiser)
         yield state.history[-1]
-    # A finished model does not need its optimiser's state in later checkpoints.
-    state.optimiser = {}
+    if settings.anneals:
+        state.optimiser = {}
     if state.best_weights:
         model.load_state_dict(state.best_weights)
 

@@ -57,6 +57,7 @@ def train(
     restart: bool = False,
     ranks: ProcessGroup | None = None,
     quiet: bool = False,
+    longer: tuple[Path, TrainSettings] | None = None,
 ) -> dict[str, Any]:
     """Train a model, or resume its training. A finished run is left as it is.
 
@@ -69,6 +70,8 @@ def train(
         restart: Discard the run that the folder holds.
         ranks: The processes that share the work. By default, this one alone.
         quiet: Show no progress.
+        longer: The folder and settings of a training that differs only by more epochs. Where the
+            learning rate is constant, it gets this one's last state as its checkpoint.
 
     Returns:
         The content of metrics.json. Only the leading rank is sure to get it.
@@ -117,7 +120,7 @@ def train(
     def epochs(number: int) -> Iterator[dict[str, float]]:
         one, training = models[number], splits[number]["train"]
         items = descriptions.items(training)
-        validation = list(descriptions.batches(splits[number]["validation"]))
+        validation = descriptions.items(splits[number]["validation"])
         if parent:
             align(
                 one,
@@ -132,6 +135,8 @@ def train(
     _run_in_turn(epochs, len(models), state, settings, run / runs.CHECKPOINT, quiet)
     if not ranks.leads:
         return {}
+    if longer:
+        state.hand_on(*longer)
     table, *others = (
         predictions(its_parts, scope, descriptions.estimates(one, in_turn(its_parts)))
         for one, its_parts in zip(models, splits, strict=True)
