@@ -22,30 +22,34 @@ MAX_SLOTS = 256
 
 
 def solve_in_batches(
-    cases: Iterable[Case], device: torch.device, slots: int | None = None
+    cases: Iterable[Case], device: torch.device, slots: int | None = None, **options: bool
 ) -> Iterator[tuple[int, list[Result]]]:
     """Yield each case's position and results as it finishes.
 
     Neighbours that differ only in their grains share a batch of at most `slots` cases. By
-    default, the device's free memory sets that number.
+    default, the device's free memory sets that number. The `options` are the method's.
     """
     for outline, alike in itertools.groupby(enumerate(cases), lambda item: item[1].outline):
-        yield from _solve_alike(outline, alike, device, slots)
+        yield from _solve_alike(outline, alike, device, slots, options)
 
 
 def _solve_alike(
-    outline: Outline, cases: Iterator[tuple[int, Case]], device: torch.device, slots: int | None
+    outline: Outline,
+    cases: Iterator[tuple[int, Case]],
+    device: torch.device,
+    slots: int | None,
+    options: dict[str, bool],
 ) -> Iterator[tuple[int, list[Result]]]:
     """Out of memory, halve the batch and start the unfinished cases again."""
     method = _METHODS[outline.conditions.numerics.method]
-    slot_bytes = method.bytes_per_slot(outline)
+    slot_bytes = method.bytes_per_slot(outline, **options)
     slots = slots or slots_that_fit(slot_bytes, outline.voxels, device)
     unfinished = dict(itertools.islice(cases, slots))
     while unfinished:
         slots, stream = padded_slots(len(unfinished), slots), _noting(unfinished, cases)
         name = next(iter(unfinished.values())).structure.name
         try:
-            for position, results in method.solve_stream(outline, stream, slots, device):
+            for position, results in method.solve_stream(outline, stream, slots, device, **options):
                 del unfinished[position]
                 yield position, results
         except RuntimeError as error:

@@ -59,7 +59,7 @@ def solve(
 
     ranks.from_root(checked)
     if device == "cuda":
-        [(_, solved)] = solve_many([case], device)
+        [(_, solved)] = solve_many([case], device, **options)
         steps: Iterable[Solution] = [(each, None) for each in solved]
     else:
         steps = _method(outline).steps(Grains(case, ranks), **options)
@@ -83,12 +83,14 @@ def join(comm: Any) -> None:
             observe(*solution)
 
 
-def solve_many(cases: Iterable[Case], device: str) -> Iterator[tuple[int, list[Result]]]:
+def solve_many(
+    cases: Iterable[Case], device: str, **options: bool
+) -> Iterator[tuple[int, list[Result]]]:
     """Solve in batches on this torch device. Yields each case's position and results."""
     from polyhpc.solver.backends.torch_tools import named_device
     from polyhpc.solver.batches import solve_in_batches
 
-    return solve_in_batches(cases, named_device(device))
+    return solve_in_batches(cases, named_device(device), **options)
 
 
 def require_solvable(outline: Outline, name: str, hardware: Hardware) -> None:

@@ -56,8 +56,8 @@ def on_torch(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     with torch.compiler.set_stance("default" if request.param == "cuda" else "force_eager"):
-        yield lambda cases, slots=None: dict(
-            solve_in_batches(cases, torch.device(request.param), slots)
+        yield lambda cases, slots=None, **options: dict(
+            solve_in_batches(cases, torch.device(request.param), slots, **options)
         )
 
 
@@ -80,6 +80,17 @@ def test_each_case_of_a_batch_gets_the_label_of_the_cpu(on_torch):
         np.testing.assert_allclose(
             batched[position][0].grain_lambda, alone[0].grain_lambda, atol=1e-6
         )
+
+
+def test_a_batch_gives_the_tangents_of_the_cpu(on_torch):
+    cases = [
+        Case.of(grains((4, 3, 3), 3, seed), fields_kA_m=[40], stress_mpa=-7) for seed in (1, 2)
+    ]
+    for position, [found] in on_torch(cases, tangent=True).items():
+        [alone] = solve(cases[position], tangent=True)
+        sizes = np.sqrt(np.outer(alone.tangent.diagonal(), alone.tangent.diagonal()))
+        np.testing.assert_allclose(found.tangent / sizes, alone.tangent / sizes, atol=3e-3)
+        assert found.converged and found.k33 == pytest.approx(alone.k33, rel=3e-3)
 
 
 def test_compiled_kernels_match_the_reference_and_serve_the_last_batch():

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from polyhpc.core.case import Outline
-from polyhpc.errors import InputError
 from polyhpc.solver.backends.grains import Grains
 from polyhpc.solver.composite import Composite
 from polyhpc.solver.methods.domains.problem import DomainProblem
@@ -28,8 +27,6 @@ def steps(grains: Grains, **options: Any) -> Iterator[Solution]:
     from polyhpc.solver.methods.domains.cpu import CpuDomainBackend
 
     slopes, tangent = (options.get(key, False) for key in OPTIONS)
-    if (slopes or tangent) and grains.outline.conditions.load.boundary != "free":
-        raise InputError("boundary: slopes are taken at a fixed stress, so they need free.")
     composite = grains.of_case(lambda case: Composite.of(case, along_every_axis=tangent))
     backend = CpuDomainBackend(grains)
     state = State(backend)

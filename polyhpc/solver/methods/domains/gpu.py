@@ -16,7 +16,7 @@ from polyhpc.physics.mixture import Mixture, Mixtures
 from polyhpc.solver.backends import torch_tools
 from polyhpc.solver.backends.torch_tools import fused, stacked, volume_mean
 from polyhpc.solver.composite import Composite
-from polyhpc.solver.methods.domains import torch_moments
+from polyhpc.solver.methods.domains import solve_bytes, torch_moments
 from polyhpc.solver.methods.domains.problem import DomainProblem
 from polyhpc.solver.methods.domains.state import State
 from polyhpc.solver.methods.domains.sweep import solve_steps
@@ -26,26 +26,37 @@ from polyhpc.structure.orientation import from_bunge
 _TIMES_THE_CPUS_MEMORY = 2
 
 
-def bytes_per_slot(outline: Outline) -> int:
-    return _TIMES_THE_CPUS_MEMORY * DomainProblem(outline).bytes_per_voxel() * outline.voxels
+def bytes_per_slot(outline: Outline, **options: bool) -> int:
+    return _TIMES_THE_CPUS_MEMORY * solve_bytes(outline, **options)
 
 
 def solve_stream(
-    outline: Outline, cases: Iterator[tuple[int, Case]], slots: int, device: torch.device
+    outline: Outline,
+    cases: Iterator[tuple[int, Case]],
+    slots: int,
+    device: torch.device,
+    **options: bool,
 ) -> Iterator[tuple[int, list[Result]]]:
     """Yield each case's number and results, a whole batch at a time."""
     problem = DomainProblem(outline)
     while batch := dict(itertools.islice(cases, slots)):
-        yield from zip(batch, _solve(problem, [*batch.values()], slots, device), strict=True)
+        solved = _solve(problem, [*batch.values()], slots, device, **options)
+        yield from zip(batch, solved, strict=True)
 
 
 def _solve(
-    problem: DomainProblem, cases: Sequence[Case], slots: int, device: torch.device
+    problem: DomainProblem,
+    cases: Sequence[Case],
+    slots: int,
+    device: torch.device,
+    slopes: bool = False,
+    tangent: bool = False,
 ) -> list[list[Result]]:
     """Spare slots repeat the last case, so they need no more steps than it does."""
-    composites, padded = [*map(Composite.of, cases)], [*cases, *[cases[-1]] * (slots - len(cases))]
+    composites = [Composite.of(case, along_every_axis=tangent) for case in cases]
+    padded = [*cases, *[cases[-1]] * (slots - len(cases))]
     state = State(GpuDomainBackend(problem, padded, device))
-    by_field = [results[: len(cases)] for results in solve_steps(state)]
+    by_field = [results[: len(cases)] for results in solve_steps(state, slopes, tangent)]
     return [
         [*map(composite.described, results)]
         for composite, *results in zip(composites, *by_field, strict=True)

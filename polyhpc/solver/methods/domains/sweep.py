@@ -9,6 +9,7 @@ from scipy.constants import mu_0
 
 from polyhpc.core.load import uniaxial
 from polyhpc.core.quantities import Result
+from polyhpc.errors import InputError
 from polyhpc.physics import observables
 from polyhpc.solver.methods.domains.equilibrium import equilibrate
 from polyhpc.solver.methods.domains.state import State
@@ -20,6 +21,8 @@ def solve_steps(
 ) -> Iterator[list[Result]]:
     """Yield each slot's result at each field in turn, while the state is at that field."""
     load = state.problem.load
+    if (slopes or whole_tangent) and load.boundary != "free":
+        raise InputError("boundary: slopes are taken at a fixed stress, so they need free.")
     axial = np.zeros((2, 9))
     axial[0, :3], axial[1, 3:] = load.field_direction, uniaxial(1, load.field_direction)
     for field_kA_m, step in zip(load.path_kA_m, load.steps, strict=True):
