@@ -18,6 +18,8 @@ Pair = tuple[Scalar, ...]
 Moments = tuple[Scalar, ...]
 Symmetric = tuple[Scalar, ...]
 """xx, yy, zz, yz, xz, xy"""
+Images = tuple[Scalar, ...]
+"""A number for each of the 8 directions (±x, ±y, ±z). The sign of x changes fastest."""
 
 
 class Mixture(NamedTuple):
@@ -114,21 +116,35 @@ def curvature(coefficients: Pair) -> Scalar:
     return h2**0.5 + (8 * q2) ** 0.5
 
 
-def exponents(a: Vector, coefficients: Pair) -> tuple[Scalar, Scalar]:
-    """a·Qa, which −a shares, and h·a."""
-    return contracted(dyad(a), symmetric(coefficients)), voxel.dot(a, coefficients[:3])
+def _signed_sums(v: Images) -> Images:
+    """The Walsh–Hadamard transform. It turns the parts of a function that are odd in nothing, x, y,
+    xy, z, xz, yz and xyz into its values at the images, and those values into 8 times the parts.
+    """
+    a, b, c, d = v[0] + v[4], v[1] + v[5], v[2] + v[6], v[3] + v[7]
+    e, f, g, h = v[0] - v[4], v[1] - v[5], v[2] - v[6], v[3] - v[7]
+    a, b, c, d, e, f, g, h = a + c, b + d, a - c, b - d, e + g, f + h, e - g, f - h
+    return a + b, a - b, c + d, c - d, e + f, e - f, g + h, g - h
 
 
-def moment_terms(a: Vector, forward: Scalar, backward: Scalar) -> Moments:
-    """What a and −a, with these two weights, add to the moments."""
+def exponents(a: Vector, shared: Scalar, coefficients: Pair) -> Images:
+    """h·a + a·Qa at the images of a, plus a part that they share."""
+    h, q, (xx, yy, zz, yz, xz, xy) = coefficients[:3], symmetric(coefficients), dyad(a)
+    even = shared + q[0] * xx + q[1] * yy + q[2] * zz
+    x, y, z = h[0] * a[0], h[1] * a[1], h[2] * a[2]
+    return _signed_sums((even, x, y, 2 * q[5] * xy, z, 2 * q[4] * xz, 2 * q[3] * yz, 0))
+
+
+def moment_terms(a: Vector, weights: Images) -> Moments:
+    """What the images of a, with these weights, add to the moments."""
     xx, yy, zz, yz, xz, xy = dyad(a)
-    odd, even = forward - backward, forward + backward
-    x, y, z = odd * a[0], odd * a[1], odd * a[2]
-    wx, wy, wz = even * xx, even * yy, even * zz
+    even, x, y, w_xy, z, w_xz, w_yz, xyz = _signed_sums(weights)
+    x, y, z, xyz = x * a[0], y * a[1], z * a[2], xyz * a[0]
+    wx, wy, wz, w_yz, w_xz, w_xy = even * xx, even * yy, even * zz, w_yz * yz, w_xz * xz, w_xy * xy
     return (
-        x * xx, x * yy, x * zz, y * xx, y * yy, y * zz, z * xx, z * yy, z * zz, x * yz,
+        x * xx, x * yy, x * zz, y * xx, y * yy, y * zz, z * xx, z * yy, z * zz, xyz * yz,
         wx * xx, wy * yy, wz * zz, wy * zz, wx * zz, wx * yy,
-        wx * yz, wy * yz, wz * yz, wx * xz, wy * xz, wz * xz, wx * xy, wy * xy, wz * xy,
+        w_yz * xx, w_yz * yy, w_yz * zz, w_xz * xx, w_xz * yy, w_xz * zz,
+        w_xy * xx, w_xy * yy, w_xy * zz,
     )  # fmt: skip
 
 

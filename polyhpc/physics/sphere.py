@@ -2,8 +2,9 @@
 
 If the exponent's curvature is at most κ, no peak of the weight is narrower than 1/√κ radians. A
 *level* is a set of directions that integrates all spherical harmonics up to a degree of a few √κ,
-and so resolves every peak. Each voxel takes the coarsest level that serves its own κ. Only half of
-the sphere is listed, since a and −a are summed together.
+and so resolves every peak. Each voxel takes the coarsest level that serves its own κ. Only one
+octant is listed. The 8 *images* (±x, ±y, ±z) of a direction are summed together, since they share
+their anisotropy and, but for signs, their products of components.
 
 A level's directions are grouped in *patches* of 16, and most patches are skipped. The root of the
 exponent's depth under its maximum changes by at most √(κ/2) per radian, so the value at a patch's
@@ -33,7 +34,7 @@ _GROWTH = 2 ** (1 / 3)
 _LEAST_CURVATURE = 16.0
 LEVELS = 43
 MOST_CURVATURE = _LEAST_CURVATURE * _GROWTH ** (LEVELS - 1)
-"""Here the tables take 70 MB. It is 87,000 kA/m in Galfenol."""
+"""Here the tables take 20 MB. It is 87,000 kA/m in Galfenol."""
 _NO_WEIGHT = -1e30
 
 
@@ -41,9 +42,8 @@ class Level(NamedTuple):
     points: NDArray[np.float32]
     """[4, patches, 16]: x, y, z, and the logarithm of the point's share of area less K/Ω."""
     centres: NDArray[np.float32]
-    """[4, patches, filled up to a multiple of 16]: x, y, z and −K/Ω."""
-    radius: float
-    """The largest angle between a patch's centre and one of its points."""
+    """[5, patches, filled up to a multiple of 16]: x, y, z, −K/Ω, and the patch's radius, which is
+    the largest angle to one of its points."""
 
 
 def curvature_served(level: int) -> float:
@@ -90,44 +90,39 @@ def level(number: int, k1: float, k2: float) -> Level:
     points = np.concatenate([a[:, index], [np.where(repeated, _NO_WEIGHT, exponent[index])]])
     centres = (points[:3] * ~repeated).sum(axis=2)
     centres /= np.linalg.norm(centres, axis=0)
-    radius = math.acos(np.einsum("ip,ipl->pl", centres, points[:3]).min())
-    centres = np.pad([*centres, -_anisotropy(centres, k1, k2)], ((0, 0), (0, -len(index) % PATCH)))
+    radii = np.arccos(np.einsum("ip,ipl->pl", centres, points[:3]).min(axis=1))
+    rows = [*centres, -_anisotropy(centres, k1, k2), radii]
+    centres = np.pad(rows, ((0, 0), (0, -len(index) % PATCH)))
     centres[3, len(index) :] = _NO_WEIGHT
-    return Level(points.astype(np.float32), centres.astype(np.float32), radius)
+    return Level(points.astype(np.float32), centres.astype(np.float32))
 
 
 def _patches(
     azimuth: NDArray[np.float64], ring: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """Cut bands of about four rings into patches along the azimuth.
+    """Wind to and fro along bands of about four rings, and cut that path into patches.
 
-    Returns each patch's points as [patches, 16], and which of them only fill up a short patch.
+    Returns each patch's points as [patches, 16], and which of them only fill up the last.
     """
-    rings = ring.max() + 1
+    rings, points = ring.max() + 1, len(ring)
     band = (2 * ring + 1) * round(rings / 4) // (2 * rings)
-    sizes = np.bincount(band)
-    cuts = [
-        start + np.linspace(0, size, math.ceil(size / PATCH), endpoint=False).astype(int)
-        for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True)
-    ]
-    bounds = np.hstack([*cuts, len(ring)])[:, None]
-    places = bounds[:-1] + np.arange(PATCH)
-    repeated = places >= bounds[1:]
-    return np.lexsort((azimuth, band))[np.where(repeated, bounds[:-1], places)], repeated
+    places = np.arange(points + -points % PATCH).reshape(-1, PATCH)
+    path = np.lexsort((azimuth * (-1) ** band, band))
+    return path[np.minimum(places, points - 1)], places >= points
 
 
 def _rings(degree: float) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
-    """The upper half of a Gaussian grid whose rings thin out towards the pole.
+    """One octant of a Gaussian grid whose rings thin out towards the pole.
 
     Returns each direction as [3, points], its area, and the number of its ring.
     """
     heights, weights = roots_legendre(2 * math.ceil(degree / 4))
     heights, weights = heights[heights > 0], weights[heights > 0]
     radii = np.sqrt(1 - heights**2)
-    counts = np.ceil(np.hypot(degree * radii, 6)).astype(int)
+    counts = np.ceil(np.hypot(degree * radii, 6) / 4).astype(int)
     ring = np.repeat(np.arange(len(counts)), counts)
     place = np.arange(len(ring)) - np.repeat(np.cumsum(counts) - counts, counts)
-    azimuth = 2 * np.pi * (place + 0.5 * (ring % 2)) / counts[ring]
+    azimuth = np.pi / 2 * (place + 0.5) / counts[ring]
     a = np.stack([radii[ring] * np.cos(azimuth), radii[ring] * np.sin(azimuth), heights[ring]])
     return a, (weights / counts)[ring], ring
 

@@ -258,29 +258,20 @@ def scale_each(_: Any, factor: Any, items: Any) -> Any:
 
 
 @intrinsic
-def store_across(_: Any, array: Any, row: Any, items: Any) -> Any:
-    """Write each item of a tuple of lanes to this row of the block that has the item's number."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for block, item in enumerate(cgutils.unpack_tuple(builder, values[2])):
-            first, *_ = _pointers(context, builder, array, values[0], values[1].type(block))
-            builder.store(item, builder.gep(first, [values[1]]), align=4)
-
-    return types.void(array, types.intp, items), generate
-
-
-@intrinsic
 def totals(_: Any, items: Any) -> Any:
     """From a tuple of up to 16 lanes, lanes that hold the sum of each in turn, and then zeros."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = cgutils.unpack_tuple(builder, values[0])
         vectors += [_FLOATS(None)] * (WIDTH - len(vectors))
-        halves = [_INTEGERS(list(range(start, 2 * WIDTH, 2))) for start in (0, 1)]
-        while len(vectors) > 1:  # Each round adds neighbouring lanes, and packs two vectors in one.
+        # Each round adds lanes that lie `gap` apart, and packs two vectors in one. The wide gaps
+        # come first, while there are many vectors, since those shuffles cost least.
+        while gap := len(vectors) // 2:
+            low = [i + (WIDTH - gap if i & gap else 0) for i in range(WIDTH)]
+            halves = _INTEGERS(low), _INTEGERS([i + gap for i in low])
             vectors = [
                 builder.fadd(*(builder.shuffle_vector(a, b, half) for half in halves))
-                for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+                for a, b in zip(vectors[:gap], vectors[gap:], strict=True)
             ]
         return vectors[0]
 

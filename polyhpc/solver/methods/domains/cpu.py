@@ -119,8 +119,7 @@ class CpuDomainBackend:
 def _tables(levels: int, k1: float, k2: float) -> _Table:
     each = [sphere.level(number, k1, k2) for number in range(levels)]
     directions = kernels.Directions(
-        np.array([sphere.curvature_served(number) for number in range(levels)]),
-        np.array([level.radius for level in each]),
+        np.array([sphere.curvature_served(number) for number in range(levels)], np.float32),
         np.cumsum([0, *(level.points.shape[1] for level in each)]),
         np.cumsum([0, *(level.centres.shape[1] // lanes.WIDTH for level in each)]),
         lanes.as_blocked(np.hstack([level.points.reshape(4, -1) for level in each])),

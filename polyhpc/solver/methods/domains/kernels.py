@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from polyhpc.physics import mixture, sphere
 from polyhpc.solver.backends import lanes
 from polyhpc.solver.backends.jit import bare_kernel, inline_formulas, inlined
-from polyhpc.solver.backends.lanes import WIDTH
+from polyhpc.solver.backends.lanes import WIDTH, exp, larger
 from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.methods.domains import formulas
 
@@ -21,7 +21,6 @@ class Directions(NamedTuple):
 
     curvatures: Array
     """[levels]: what each serves."""
-    radii: Array
     first_patches: Array
     """[levels + 1]: where each begins in `points`, which has a block for each patch ..."""
     first_centres: Array
@@ -36,58 +35,54 @@ class Scratch(NamedTuple):
     heights: Array
     """The exponent at each patch's centre."""
     kept: Array
-    """The directions that matter, with their two weights."""
-    sums: Array
-    """A block for each moment, with a row for each of 16 voxels."""
-    by_row: Array
-    as_block: Array
-    """The same memory as `by_row`: the moments of those voxels."""
+    """The directions that matter, with the exponents of their images."""
+    totals: Array
+    """The sums for one voxel, in two rows."""
     curvatures: Array
 
     @classmethod
     def for_patches(cls, most: int) -> "Scratch":
-        block, one_row = lanes.blocked(25, 1), lanes.blocked(1, 1)
-        heights, kept = lanes.blocked(1, most), lanes.blocked(5, WIDTH * (most + 1))
-        sums = lanes.blocked(WIDTH, WIDTH * 25)
-        return cls(heights, kept, sums, block.view(one_row.dtype), block, one_row)
+        heights, kept = lanes.blocked(1, most), lanes.blocked(11, WIDTH * (most + 1))
+        return cls(heights, kept, lanes.blocked(2, 1), lanes.blocked(1, 1))
 
 
 @inlined
-def _exponents(table: Array, block: int, own: Any) -> Any:
-    """16 directions, the part of their exponents that −a shares, and the part that it reverses."""
+def _exponents(table: Array, block: int, own: Any, top: float) -> Any:
+    """16 directions, the exponents of their images less `top`, and the highest of each eight."""
     (rows,) = lanes.load((table,), block)
-    even, odd = mixture.exponents(rows[:3], own)
-    return rows[:3], even + rows[3], odd
+    e = mixture.exponents(rows[:3], rows[3] - top, own)
+    upper = larger(larger(e[0], e[1]), larger(e[2], e[3]))
+    return rows[:3], e, larger(upper, larger(larger(e[4], e[5]), larger(e[6], e[7])))
 
 
 @inlined
 def _gather(
     own: Any, curvature: float, level: int, table: Directions, heights: Array, kept: Array
 ) -> int:
-    """Write the directions that matter to `kept`, with the exponents of a and −a. Count them.
+    """Write the directions that matter to `kept`, with their images' exponents. Count them.
 
     The exponents are measured from about their maximum. `heights` is scratch.
     """
-    _, radii, first_patches, first_centres, points, centres = table
+    _, first_patches, first_centres, points, centres = table
     blocks, highest = first_centres[level + 1] - first_centres[level], lanes.spread(-1e30, 0)
     for i in range(blocks):
-        _, even, odd = _exponents(centres, first_centres[level] + i, own)
-        lanes.store((heights,), i, ((even + abs(odd),),))
-        highest = lanes.larger(highest, even + abs(odd))
+        _, _, height = _exponents(centres, first_centres[level] + i, own, 0)
+        lanes.store((heights,), i, ((height,),))
+        highest = larger(highest, height)
     top = lanes.largest(highest)
-    floor = top - sphere.deepest_centre(curvature, radii[level])
 
     count = 0
     for i in range(blocks):
+        radius = lanes.load((centres,), first_centres[level] + i)[0][4]
+        floor = top - sphere.deepest_centre(curvature, radius)
         near = np.int64(lanes.above(lanes.load((heights,), i)[0][0], floor))
         while near:
             patch = first_patches[level] + WIDTH * i + trailing_zeros(near)  # type: ignore[call-arg]
             near &= near - 1
-            a, even, odd = _exponents(points, patch, own)
-            even = even - top
+            a, exponents, height = _exponents(points, patch, own, top)
             # Always written and sometimes counted, because a branch here could not be predicted.
-            lanes.store((kept,), count, ((a[0], a[1], a[2], even + odd, even - odd),))
-            count += lanes.above(even + abs(odd), -sphere.NEGLIGIBLE) != 0
+            lanes.store((kept,), count, (a + exponents,))
+            count += lanes.above(height, -sphere.NEGLIGIBLE) != 0
     return count
 
 
@@ -95,13 +90,14 @@ def _gather(
 def _sum_moments(kept: Array, count: int) -> Any:
     # Two loops, because the 25 sums leave no registers for the constants of exp.
     for i in range(count):
-        ((x, y, z, forward, backward),) = lanes.load((kept,), i)
-        lanes.store((kept,), i, ((x, y, z, lanes.exp(forward), lanes.exp(backward)),))
-    zero = lanes.spread(0, 0)
-    sums = mixture.moment_terms((zero, zero, zero), zero, zero)
+        ((x, y, z, a, b, c, d, e, f, g, h),) = lanes.load((kept,), i)
+        weights = exp(a), exp(b), exp(c), exp(d), exp(e), exp(f), exp(g), exp(h)
+        lanes.store((kept,), i, ((x, y, z, *weights),))
+    o = lanes.spread(0, 0)
+    sums = mixture.moment_terms((o, o, o), (o, o, o, o, o, o, o, o))
     for i in range(count):
-        ((x, y, z, forward, backward),) = lanes.load((kept,), i)
-        sums = lanes.add_each(sums, mixture.moment_terms((x, y, z), forward, backward))
+        (rows,) = lanes.load((kept,), i)
+        sums = lanes.add_each(sums, mixture.moment_terms(rows[:3], rows[3:]))
     return sums
 
 
@@ -110,7 +106,7 @@ def largest_curvature(coefficients: Array) -> float:
     """The largest `mixture.curvature` of a blocked field of (h, Q)."""
     largest = lanes.spread(0, 0)
     for block in range(len(coefficients)):
-        largest = lanes.larger(mixture.curvature(lanes.load((coefficients,), block)[0]), largest)
+        largest = larger(mixture.curvature(lanes.load((coefficients,), block)[0]), largest)
     return lanes.largest(largest)
 
 
@@ -128,7 +124,7 @@ def sum_directions(
 
     `own_curvature` is that of its anisotropy.
     """
-    heights, kept, sums, by_row, as_block, curvatures = scratch
+    heights, kept, totals, curvatures = scratch
     served, level = table.curvatures, 0
     for block in range(len(coefficients)):
         (rows,) = lanes.load((coefficients,), block)
@@ -144,13 +140,10 @@ def sum_directions(
                 level -= 1
             own = d[0, i], d[1, i], d[2, i], d[3, i], d[4, i], d[5, i], d[6, i], d[7, i]
             count = _gather(own, curvature, level, table, heights, kept)
-            lanes.store_across(sums, i, _sum_moments(kept, count))
-        for row in range(len(sums)):
-            lanes.store((by_row,), row, ((lanes.totals(lanes.load((sums,), row)[0]),),))
-        (totals,) = lanes.load((as_block,), 0)
-        ((material,), before) = lanes.load((places, moments), block)
-        # The other voxels' lanes hold the sums of earlier ones, or zero, and are left out.
-        is_own = lanes.larger(1 - abs(material - place), 0)
-        scale = is_own / lanes.larger(mixture.total_weight(totals), 1e-30)
-        found, others = lanes.scale_each(scale, totals), lanes.scale_each(1 - is_own, before)
-        lanes.store((moments,), block, (lanes.add_each(found, others),))
+            sums = _sum_moments(kept, count)
+            lanes.store((totals,), 0, ((lanes.totals(sums[:16]), lanes.totals(sums[16:])),))
+            for row in range(25):
+                moments[block].lanes[row, i] = totals[0].lanes[row // WIDTH, row % WIDTH]
+        (found,) = lanes.load((moments,), block)
+        scale = 1 / larger(mixture.total_weight(found), 1e-30)  # Voxels of no magnet stay zero.
+        lanes.store((moments,), block, (lanes.scale_each(scale, found),))

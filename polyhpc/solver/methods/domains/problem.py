@@ -67,7 +67,7 @@ class DomainProblem:
 
     def bytes_per_voxel(self, columns: int = 1) -> int:
         """Of a state with a secant or these columns of a tangent, and of its back end."""
-        pairs = 8 + (1 + columns) * (2 if self.has_multiplier else 1)
+        pairs = 7 + (1 + columns) * (2 if self.has_multiplier else 1)
         of_phases = self.rows + len(Mixture._fields) if self.rows == 9 else 0
         return 4 * (pairs * self.rows + 25 + 4 + self.rows + 2 + of_phases + 2)
 

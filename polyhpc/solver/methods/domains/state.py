@@ -60,7 +60,7 @@ class State:
         self.point, self.last_step, self.moments = map(backend.zeros, (8, 8, 25))
         """Each voxel's law is linearised about the exponent whose coefficients are its `point`."""
         self.load, self.residual, self.response = map(backend.zeros, [rows] * 3)
-        self._along_sources, self._along_load, self._effect = map(backend.zeros, [rows] * 3)
+        self._along_sources, self._along_load = map(backend.zeros, [rows] * 2)
         self.linearised = backend.orientation, self.moments
 
     def new_unknowns(self) -> Unknowns:
@@ -159,7 +159,7 @@ class State:
             if not going.any():
                 break
             inputs, kept = (*self.linearised, *pair, *along), np.where(going, size / before, 0)
-            outputs = *along, self._effect
+            outputs = *along, self.response  # Until the next pass, it holds the direction's effect.
             curvature = -self.run(formulas.next_direction, (kept,), inputs, outputs)[0]
             solved |= going & (curvature <= 0)
             going &= curvature > 0

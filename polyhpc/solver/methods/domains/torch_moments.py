@@ -13,7 +13,7 @@ from polyhpc.physics import mixture, sphere
 
 # Directions are summed for this many pairs of a voxel and a patch at a time.
 _PAIRS_AT_ONCE = {"cuda": 2**23, "cpu": 2**15}
-_TYPICAL_LEVEL = 15
+_TYPICAL_LEVEL = 18
 
 
 class Level(NamedTuple):
@@ -21,7 +21,6 @@ class Level(NamedTuple):
 
     points: Tensor
     centres: Tensor
-    radius: Tensor
 
     @property
     def voxels_at_once(self) -> int:
@@ -57,9 +56,7 @@ def _compile_at_a_typical_size(device: torch.device) -> None:
 
 def _moments(coefficients: Tensor, curvature: Tensor, level: Level) -> Tensor:
     coefficients, centres = _any_size(coefficients, 1), _any_size(level.centres, 1)
-    top, matters = _patches_that_matter(
-        coefficients, _any_size(curvature, 0), centres, level.radius
-    )
+    top, matters = _patches_that_matter(coefficients, _any_size(curvature, 0), centres)
     pairs = matters.nonzero().T.contiguous()
     return _sums(coefficients, _any_size(top, 0), _any_size(level.points, 1), _any_size(pairs, 1))
 
@@ -71,24 +68,24 @@ def _any_size(tensor: Tensor, axis: int) -> Tensor:
 
 @torch.compile
 def _patches_that_matter(
-    coefficients: Tensor, curvature: Tensor, centres: Tensor, radius: Tensor
+    coefficients: Tensor, curvature: Tensor, centres: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The highest exponent of any centre [voxels], and which patches to sum [voxels, patches]."""
     a: Any = centres[:3].unbind()
-    even, odd = mixture.exponents(a, coefficients[..., None].unbind())
-    heights = even + centres[3] + odd.abs()
+    images = mixture.exponents(a, centres[3], coefficients[..., None].unbind())
+    heights = functools.reduce(torch.maximum, images)
     top = heights.amax(dim=1)
-    return top, heights > (top - sphere.deepest_centre(curvature, radius))[:, None]
+    return top, heights > top[:, None] - sphere.deepest_centre(curvature[:, None], centres[4])
 
 
 @torch.compile
 def _sums(coefficients: Tensor, top: Tensor, points: Tensor, pairs: Tensor) -> Tensor:
     """[25, voxels], from `pairs` [2, pairs] of a voxel and a patch."""
     voxel, patch = pairs.unbind()
-    *a, log_area = points[:, patch].unbind()
-    even, odd = mixture.exponents(a, coefficients[:, voxel, None].unbind())  # type: ignore[arg-type]
-    even = even + log_area - top[voxel, None]
-    terms = mixture.moment_terms(a, (even + odd).exp(), (even - odd).exp())  # type: ignore[arg-type]
+    x, y, z, shared = points[:, patch].unbind()
+    own = coefficients[:, voxel, None].unbind()
+    images = mixture.exponents((x, y, z), shared - top[voxel, None], own)
+    terms = mixture.moment_terms((x, y, z), tuple(one.exp() for one in images))
     of_patches = torch.stack([term.sum(dim=1) for term in terms])
     sums = top.new_zeros((25, len(top))).index_add_(1, voxel, of_patches)
     return sums / mixture.total_weight(sums.unbind())
