@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,7 +62,9 @@ class Graphs:
     @cached_property
     def batch(self) -> Tensor:
         """[grains]: the index of the graph that each grain belongs to."""
-        return self._repeated(torch.arange(len(self)), self.grains)
+        grains = torch.tensor(self.grains).to(self.x.device, non_blocking=True)
+        # Giving the size saves a synchronisation with the GPU.
+        return torch.repeat_interleave(grains, output_size=sum(self.grains))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -75,19 +78,17 @@ class Graphs:
             grains=tuple(count for part in parts for count in part.grains),
             edges=tuple(count for part in parts for count in part.edges),
         )
-        grains = torch.tensor([len(part.x) for part in parts])
-        edges = [sum(part.edges) for part in parts]
-        joined.edge_index.add_(joined._repeated(grains.cumsum(0) - grains, edges))
+        own = joined.edge_index.split([sum(part.edges) for part in parts], dim=1)
+        torch._foreach_add_(own, _firsts([sum(part.grains) for part in parts]))
         return joined
 
     def split(self) -> list["Graphs"]:
         """Return each graph of the batch by itself."""
-        grains = torch.tensor(self.grains)
-        local_index = self.edge_index - self._repeated(grains.cumsum(0) - grains, self.edges)
         pieces = {name: getattr(self, name).split(self.grains) for name in _PER_GRAIN}
         pieces |= {name: getattr(self, name).split(1) for name in _PER_GRAPH}
         pieces["edge_attr"] = self.edge_attr.split(self.edges)
-        pieces["edge_index"] = local_index.split(self.edges, dim=1)
+        own = self.edge_index.split(self.edges, dim=1)
+        pieces["edge_index"] = torch._foreach_sub(own, _firsts(self.grains))
         return [
             Graphs(
                 **{name: piece[row] for name, piece in pieces.items()},
@@ -102,10 +103,10 @@ class Graphs:
         names = (*_PER_GRAIN, *_PER_GRAPH, "edge_index", "edge_attr")
         return replace(self, **{name: getattr(self, name).to(device) for name in names})
 
-    def _repeated(self, values: Tensor, counts: Sequence[int]) -> Tensor:
-        table = torch.stack([values, torch.tensor(counts)]).to(self.x.device, non_blocking=True)
-        # Giving the size saves a synchronisation with the GPU.
-        return table[0].repeat_interleave(table[1], output_size=sum(counts))
+
+def _firsts(counts: Sequence[int]) -> list[int]:
+    """Where each of several consecutive runs begins."""
+    return list(accumulate(counts[:-1], initial=0))
 
 
 def load(grains: int) -> int:

@@ -96,4 +96,5 @@ class Descriptions:
 def _at(graph: Graphs, field: int) -> Graphs:
     """Select one field of a graph. Its other inputs must not depend on the field."""
     names = ("field_kA_m", "conditions", "label", "grain_label")
-    return replace(graph, **{name: getattr(graph, name)[:, field, None] for name in names})
+    # Contiguous tensors are several times quicker to join.
+    return replace(graph, **{n: getattr(graph, n)[:, field, None].contiguous() for n in names})

@@ -5,17 +5,20 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import SimpleConv
+from torch.nn.functional import pad
 
 from polyhpc.learn.data.graphs import Graphs, Inputs
 from polyhpc.learn.data.samples import Sample
 from polyhpc.learn.models.base import Blueprint, Estimate, Model, known_error
 from polyhpc.learn.models.geometry import contacts, cube_axis_on
+from polyhpc.learn.models.paper_layers import Smoothing, WideLinear
 from polyhpc.structure.graph import NODE_FEATURES
 from polyhpc.structure.orientation import from_bunge, to_bunge
 
 FIELD_SCALE_KA_M = 10_000
 SIZE = NODE_FEATURES.index("voxels")
+NUMBER, DEGREE = range(2)
+"""The columns of `Graphs.grain_attr`. A grain's degree counts the grain itself."""
 
 
 class PaperModel(Model):
@@ -36,12 +39,11 @@ class PaperModel(Model):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         first, second = self.architecture.widths
-        self.smooth = SimpleConv(aggr="sum")
         self.first = nn.Linear(len(self.columns), first)
         self.second = nn.Linear(first, second, bias=False)
         self.second_bias = nn.Parameter(torch.zeros(second))
         self.dense = nn.Sequential(
-            nn.Linear(self.architecture.max_grains * second + 1, 1024),
+            WideLinear(self.architecture.max_grains * second + 1, 1024),
             nn.ReLU(),
             nn.Linear(1024, 128),
             nn.ReLU(),
@@ -59,12 +61,18 @@ class PaperModel(Model):
         numbers = np.arange(graph.grains)
         edge_index = np.hstack([contacts(sample).edge_index, [numbers, numbers]])
         edge_index = edge_index[:, edge_index[1].argsort(kind="stable")]
-        weight = ((graph.neighbours + 1.0) ** -0.5)[edge_index].prod(axis=0)
-        return Inputs(x, numbers.astype(float), edge_index, weight)
+        degrees = graph.neighbours + 1.0
+        weight = (degrees**-0.5)[edge_index].prod(axis=0)
+        return Inputs(x, np.c_[numbers, degrees], edge_index, weight)
 
     def describe(self, graphs: Graphs) -> Graphs:
-        """Apply the first layer's adjacency product. It commutes with the weights."""
-        return replace(graphs, x=self.smooth(graphs.x, graphs.edge_index, graphs.edge_attr))
+        """Apply the first layer's adjacency product. It commutes with the weights.
+
+        `x` gets a column of ones, for the bias. `edge_index` keeps only the senders, which makes a
+        batch cheaper to join; the degrees tell the receivers.
+        """
+        graphs = replace(graphs, edge_index=graphs.edge_index[:1].int())
+        return replace(graphs, x=pad(_smoothed(graphs.x, graphs), (0, 1), value=1))
 
     def set_scales(self, described: Graphs) -> None:
         labels = described.label[described.label.isfinite()]
@@ -79,14 +87,14 @@ class PaperModel(Model):
         self.label_spread.mul_(gain)
 
     def _second_layer(self, graphs: Graphs) -> Tensor:
-        hidden = self.second(self.first(graphs.x).relu_())
-        return self.smooth(hidden, graphs.edge_index, graphs.edge_attr)
+        first = torch.cat([self.first.weight, self.first.bias[:, None]], dim=1)
+        return _smoothed(self.second((graphs.x @ first.T).relu_()), graphs)
 
     def forward(self, graphs: Graphs) -> Estimate:
         """Predict λeff from described `graphs`. There is one member."""
         hidden = (self._second_layer(graphs) + self.second_bias).relu()
         padded = hidden.new_zeros(len(graphs), self.architecture.max_grains, hidden.shape[1])
-        padded[graphs.batch, graphs.grain_attr.long()] = hidden
+        padded[graphs.batch, graphs.grain_attr[:, NUMBER].long()] = hidden
         field = graphs.field_kA_m[..., None] / FIELD_SCALE_KA_M
         row = padded.flatten(1)[:, None].expand(-1, field.shape[1], -1)
         standard = self.dense(torch.cat([row, field], dim=-1))
@@ -100,3 +108,10 @@ class PaperModel(Model):
             from_bunge(x[:, :3].numpy(force=True)), self.physics.load.field_direction
         )
         return torch.cat([x.new_tensor(to_bunge(turned)), x[:, 3:]], dim=1)
+
+
+def _smoothed(values: Tensor, graphs: Graphs) -> Tensor:
+    """D^-1/2 (A + I) D^-1/2 times `values` [grains, features]."""
+    degrees = graphs.grain_attr[:, DEGREE].int()
+    starts = degrees.cumsum(0, dtype=torch.int32) - degrees
+    return Smoothing.apply(values, graphs.edge_index[0], starts, graphs.edge_attr)

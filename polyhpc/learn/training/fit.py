@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -60,20 +61,23 @@ def fit(
     validation = list(in_batches(model, validation))
 
     for epoch in range(len(state.history), settings.epochs):
-        started, totals = time.monotonic(), torch.zeros(1 + len(sizes), device=ranks.device)
+        started, steps = time.monotonic(), []
         model.train()
-        for batch, rate in _batches(len(items), epoch, settings):
-            if settings.anneals:
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * rate
-            graphs = _share_of(items, batch, ranks)
-            estimate = network(graphs)
-            summed = model.loss(estimate, graphs)
-            optimiser.zero_grad()
-            # DDP averages over the ranks. This factor gives the mean over the whole batch's labels.
-            (summed * (ranks.size / max(points[batch].sum(), 1))).backward()
-            optimiser.step()
-            totals += torch.cat([summed.detach()[None], _errors(estimate.total.detach(), graphs)])
-        totals = ranks.sum(totals).double()
+        with _denormals_flushed():
+            for batch, rate in _batches(len(items), epoch, settings):
+                if settings.anneals:
+                    optimiser.param_groups[0]["lr"] = settings.learning_rate * rate
+                graphs = _share_of(items, batch, ranks)
+                estimate = network(graphs)
+                summed = model.loss(estimate, graphs)
+                optimiser.zero_grad()
+                # DDP averages over the ranks. This factor gives the mean over the batch's labels.
+                (summed * (ranks.size / max(points[batch].sum(), 1))).backward()
+                optimiser.step()
+                steps.append((summed.detach(), estimate.total.detach(), graphs.label))
+        losses, members, seen = zip(*steps, strict=True)
+        errors = _errors(torch.cat(members, dim=1), torch.cat(seen))
+        totals = ranks.sum(torch.cat([torch.stack(losses).sum()[None], errors]))
         loss = float(totals[0]) / int(points.sum())
         if not math.isfinite(loss):
             raise PolyhpcError(f"training diverged in epoch {epoch + 1}; lower learning_rate.")
@@ -99,6 +103,16 @@ def fit(
         model.load_state_dict(state.best_weights)
 
 
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Adam's moments of a dead unit decay to denormal numbers, which are slow, and stay there."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def _batches(count: int, epoch: int, settings: TrainSettings) -> Iterator[tuple[np.ndarray, float]]:
     """The indices in each batch of an epoch, with the share of the peak learning rate there.
 
@@ -122,13 +136,14 @@ def _share_of(items: Sequence[Graphs], batch: np.ndarray, ranks: ProcessGroup) -
 @torch.no_grad()
 def _validation_mare(model: Model, batches: Sequence[Graphs]) -> float:
     model.eval()
-    errors = torch.stack([_errors(model(graphs).total, graphs) for graphs in batches])
-    return _mare(errors.double().sum(dim=0), _sizes(torch.cat([one.label for one in batches])))
+    members = torch.cat([model(graphs).total for graphs in batches], dim=1)
+    labels = torch.cat([graphs.label for graphs in batches])
+    return _mare(_errors(members, labels), _sizes(labels))
 
 
-def _errors(members: Tensor, graphs: Graphs) -> Tensor:
+def _errors(members: Tensor, labels: Tensor) -> Tensor:
     """[targets]: the sum of the absolute errors."""
-    return known_error(members.mean(dim=0), graphs.label).abs().sum(dim=(0, 1))
+    return known_error(members.mean(dim=0), labels).abs().double().sum(dim=(0, 1))
 
 
 def _sizes(labels: Tensor) -> Tensor:
