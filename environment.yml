@@ -41,7 +41,6 @@ dependencies:
   - charset-normalizer >=3.4
   - matplotlib-base >=3.9
   - jinja2 >=3.1
-  - joblib >=1.3
   - pydantic >=2.8
   - pyyaml >=6
   - rich >=13

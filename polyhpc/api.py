@@ -283,7 +283,9 @@ def design(
     from polyhpc.workflows.design_settings import DesignSettings
 
     keys = _lists(fields_kA_m=fields_kA_m, stress_mpa=stress_mpa) | settings
-    return workflow.design(run, DesignSettings.parse(keys))
+    found = workflow.design(run, DesignSettings.parse(keys))
+    _warn(*found.cautions)
+    return found
 
 
 @contextmanager

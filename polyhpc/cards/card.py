@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ConfigDict, Field, model_validator
 
+from polyhpc.cards import pinning
 from polyhpc.cards.cells import Numbers
 from polyhpc.cards.energy import Energy, energy_of
-from polyhpc.cards.pinning import Cells
+from polyhpc.cards.spacing import Array
 from polyhpc.cards.table import MOST_POINTS, ROWS, ResponseTable
 from polyhpc.errors import InputError, PolyhpcError
 from polyhpc.support.files import published, require_content
@@ -78,6 +79,19 @@ class Calibration(Settings):
     credit: str = ""
     """For the measurements."""
 
+    @property
+    def most_field_kA_m(self) -> float:
+        return float(np.abs([curve.field_kA_m for curve in self.curves]).max())
+
+    @property
+    def stresses_mpa(self) -> Array:
+        """[curves, 2]: each one's lowest and highest."""
+        return np.array([curve.stress_mpa for curve in self.curves])
+
+    @property
+    def range_text(self) -> str:
+        return f"{self.most_field_kA_m:.3g} kA/m, at {span_text(self.stresses_mpa)} MPa"
+
 
 class _StoredTable(Settings):
     """`ResponseTable`, with each of its `ROWS` indexed [field][stress]."""
@@ -112,12 +126,11 @@ class _StoredCard(Settings):
 
 
 @dataclass(frozen=True, eq=False)
-class Card:
-    """One sample along one direction, at any field and stress."""
+class MaterialLaw:
+    """A sample's polarisation and strain along one direction, at any field and stress."""
 
     table: ResponseTable
-    origin: Origin
-    calibration: Calibration | None = None
+    calibration: Calibration | None
 
     @cached_property
     def energy(self) -> Energy:
@@ -128,8 +141,34 @@ class Card:
         return self.calibration.numbers if self.calibration else Numbers()
 
     @cached_property
-    def cells(self) -> Cells:
+    def cells(self) -> pinning.Cells:
         return self.numbers.cells(self.table.youngs_gpa)
+
+    @cached_property
+    def unloaded_strain(self) -> float:
+        """A residual stress strains the cells before any load."""
+        return pinning.from_demagnetised(self.energy, self.cells, np.zeros(1), np.zeros(1))[1, 0]
+
+    def anhysteretic(self, fields_kA_m: ArrayLike, stresses_mpa: ArrayLike) -> Array:
+        """[2, points]: J, and the strain from the unloaded sample, without hysteresis."""
+        points = np.array(np.broadcast_arrays(fields_kA_m, stresses_mpa)) * [[1e3], [1e6]]
+        cells = self.cells._replace(pinning_A_m=0 * self.cells.pinning_A_m)
+        return pinning.from_demagnetised(self.energy, cells, *points) - [
+            [0],
+            [self.unloaded_strain],
+        ]
+
+    def strain_at_rest(self, stresses_mpa: ArrayLike) -> Array:
+        """[stresses]: that of the demagnetised sample at zero field."""
+        levels, places = np.unique(stresses_mpa, return_inverse=True)
+        return self.anhysteretic(0, levels)[1, places]
+
+
+@dataclass(frozen=True, eq=False)
+class Card(MaterialLaw):
+    """A law, and where it came from."""
+
+    origin: Origin
 
     def like(self, other: "Card") -> "Card":
         """This table with the other card's calibration."""
@@ -174,15 +213,12 @@ class Card:
             said.append(f"The card was solved only up to ±{solved_mpa:g} MPa.")
         if not self.calibration:
             return [*said, "The card is not calibrated, so it has no hysteresis and no loss."]
-        curves = self.calibration.curves
-        if (field := np.abs(fields_kA_m).max()) > (1 + _MARGIN) * (
-            measured := np.abs([curve.field_kA_m for curve in curves]).max()
-        ):
+        measured, ends = self.calibration.most_field_kA_m, self.calibration.stresses_mpa
+        if (field := np.abs(fields_kA_m).max()) > (1 + _MARGIN) * measured:
             said.append(
                 f"The field reaches {field:.3g} kA/m, outside what was measured: up to "
                 f"{measured:.3g} kA/m."
             )
-        ends = np.array([curve.stress_mpa for curve in curves])
         margin = _MARGIN * abs(ends).max() + _MARGIN_MPA
         if stresses.min() < ends.min() - margin or stresses.max() > ends.max() + margin:
             said.append(
@@ -191,7 +227,7 @@ class Card:
             )
         if not self.numbers.pinning_kA_m:
             said.append("No measurement showed hysteresis, so the card has none, and no loss.")
-        if not any("strain" in curve.errors for curve in curves):
+        if not any("strain" in curve.errors for curve in self.calibration.curves):
             said.append("No strain was measured, so the card's strain is the solver's.")
         if not self._is_fitted_here:
             said.append("The calibration is carried over from another texture or direction.")
@@ -242,7 +278,7 @@ def read_card(name_or_path: Card | str | Path) -> Card:
     table = stored.table.model_dump()
     table |= {name: np.array(table[name]) for name in ("fields_kA_m", "stresses_mpa")}
     table["values"] = np.array([stored.table.values[name] for name in ROWS])
-    return Card(ResponseTable(**table), stored.origin, stored.calibration)
+    return Card(ResponseTable(**table), stored.calibration, stored.origin)
 
 
 def _content(path: Path) -> Mapping[str, Any]:

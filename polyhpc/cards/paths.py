@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from polyhpc.cards import pinning
-from polyhpc.cards.card import Card
+from polyhpc.cards.card import Card, MaterialLaw
 from polyhpc.cards.settings import FREE, LoopSettings, Mounting
 from polyhpc.cards.spacing import Array, spaced
 from polyhpc.core.measured_columns import FIELD, MU0_FIELD, STRESS, read_measured
@@ -29,8 +29,8 @@ class Specimen:
     A spring is relaxed while the demagnetised sample carries the preload alone.
     """
 
-    def __init__(self, card: Card, mounting: Mounting = FREE, pinned: bool = True) -> None:
-        self._card, self._mounting, cells = card, mounting, card.cells
+    def __init__(self, law: MaterialLaw, mounting: Mounting = FREE, pinned: bool = True) -> None:
+        self._law, self._mounting, cells = law, mounting, law.cells
         self._cells = cells._replace(pinning_A_m=pinned * cells.pinning_A_m)
         self._state = pinning.demagnetised(cells)
 
@@ -39,16 +39,16 @@ class Specimen:
     ) -> pd.DataFrame:
         """A row for each applied field and preload, in the last of some `cycles` through them.
 
-        docs/card.md describes the columns. One of the two may be a single number.
+        docs/card.md describes the columns, but for the stroke. Either may be a single number.
         """
         applied, preloads = np.broadcast_arrays(np.atleast_1d(fields_kA_m), preloads_mpa)
         spring_pa, factor = 1e9 * self._mounting.spring_gpa, self._mounting.demagnetising_factor
-        unloaded = 1e6 * preloads
+        law, unloaded = self._law, 1e6 * preloads
         if spring_pa:
-            unloaded = unloaded + spring_pa * _strain_at_rest(self._card, preloads)
+            unloaded = unloaded + spring_pa * (law.strain_at_rest(preloads) + law.unloaded_strain)
         load, found = (1e3 * applied, unloaded, spring_pa, factor), np.empty((5, len(applied)))
         for _ in range(cycles):
-            pinning.follow(self._card.energy, self._cells, self._state, *load, found)
+            pinning.follow(law.energy, self._cells, self._state, *load, found)
         field_A_m, stress_pa, polarisation, strain, losses = found
         stresses = stress_pa / 1e6 if spring_pa else preloads
         return pd.DataFrame(
@@ -58,24 +58,16 @@ class Specimen:
                 "stress_mpa": stresses + 0.0,
                 "polarisation_T": polarisation,
                 "flux_density_T": flux_density_T(field_A_m / 1e3, polarisation),
-                # A residual stress strains the cells before any load.
-                "strain": strain - _strain_at_rest(self._card, np.zeros(1)),
-                "stroke": stroke(strain, _strain_at_rest(self._card, stresses)),
+                "strain": strain - law.unloaded_strain,
                 "loss_J_m3": np.cumsum(losses) - losses[0],
             }
         )
 
 
-def _strain_at_rest(card: Card, stresses_mpa: Array) -> Array:
-    """Of the demagnetised sample at zero field."""
-    levels, places = np.unique(stresses_mpa, return_inverse=True)
-    return pinning.from_demagnetised(card.energy, card.cells, 0 * levels, 1e6 * levels)[1, places]
-
-
 @dataclass(frozen=True)
 class Loop:
     table: pd.DataFrame
-    """The rows of `Specimen.follow`."""
+    """The rows of `Specimen.follow`, with the stroke."""
     summary: dict[str, float]
     """`loss_J_m3` and `travel`, the range of the strain. If the polarisation changes sign in a
     closed cycle, `coercivity_kA_m` too; and if the field then passes zero, `remanence_T`."""
@@ -152,6 +144,8 @@ def _read_path(path: Path, settings: LoopSettings) -> tuple[Array, Array]:
 
 
 def _described(card: Card, table: pd.DataFrame) -> Loop:
+    strokes = stroke(table["strain"], card.strain_at_rest(table["stress_mpa"]))
+    table.insert(len(table.columns) - 1, "stroke", strokes)
     summary = {"loss_J_m3": table["loss_J_m3"].iloc[-1], "travel": np.ptp(table["strain"])}
     fields, polarisations = table["field_kA_m"].to_numpy(), table["polarisation_T"].to_numpy()
     if _is_closed(table, 0.1) and len(coercive := _at_zeros(polarisations, fields)):

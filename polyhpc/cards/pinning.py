@@ -2,11 +2,10 @@
 
 A cell has the energy Φ(a p h, a q (σ + σ0)) / a. Its polarisation stays as it is while its own
 field h lies within κ of the sample's, and otherwise h is dragged along at that distance.
-
-Everything that Numba compiles for the card is in this file, because its cache watches no other.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -16,6 +15,7 @@ from scipy.constants import mu_0
 
 from polyhpc.cards.energy import Energy
 from polyhpc.cards.spacing import Array
+from polyhpc.support.compiled import cached_compiler
 
 FIELD, STRESS, POLARISATION, STRAIN, LOSS = range(5)
 """The rows that `follow` writes: those inside the sample, and the loss in each step."""
@@ -24,9 +24,9 @@ _MOST_GUESSES = 100
 _TOLERANCE = 1e-10
 
 _njit: Any = numba.njit
-_compiled = _njit(cache=True, error_model="numpy")
+_compiled = partial(cached_compiler("cards/pinning.py", "cards/energy.py"), error_model="numpy")
 # With no counts of references, which would take most of the time.
-_bare = _njit(cache=True, error_model="numpy", _nrt=False)
+_bare = partial(_compiled, _nrt=False)
 _inner = _njit(error_model="numpy", _nrt=False, inline="always")
 
 

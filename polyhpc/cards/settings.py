@@ -1,20 +1,20 @@
 """The keys of the card's commands. `--help` is built from these, so this imports no NumPy."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from polyhpc.core.limits import MAX_FIELD_KA_M
 from polyhpc.core.load import X_AXIS, Direction, Preload
-from polyhpc.support.settings import Settings, as_clauses
+from polyhpc.support.settings import Settings, TextOrObject, as_clauses
 
 Clauses = Annotated[tuple[str, ...], BeforeValidator(as_clauses)]
 
 
 class Like(Settings):
     # A path or a name; from Python, a `Card` too.
-    like: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
+    like: TextOrObject = Field(
         None, description="Take the calibration of this card, or of `terfenol-d-rod`."
     )
 
@@ -25,6 +25,7 @@ class CardSettings(Like):
     direction: Direction = Field(
         X_AXIS, description="Of the field, the stress and the strain, in the sample frame."
     )
+    device: Literal["cpu", "cuda"] = Field("cpu", description="Solve on the CPU or on a GPU.")
 
 
 class OpenCircuit(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from polyhpc.cards.card import Card
+from polyhpc.cards.card import Card, MaterialLaw
 from polyhpc.cards.paths import Specimen, steady_cycle
 from polyhpc.cards.settings import FREE, Mounting
 from polyhpc.cards.table import Array
@@ -18,7 +18,7 @@ _DIFFERENCE = 1e-3
 
 
 def sheet_rows(
-    card: Card, fields_kA_m: ArrayLike, preloads_mpa: ArrayLike, mounting: Mounting = FREE
+    law: MaterialLaw, fields_kA_m: ArrayLike, preloads_mpa: ArrayLike, mounting: Mounting = FREE
 ) -> pd.DataFrame:
     """A row for each applied field at the first preload, and so on, as docs/domains.md lists.
 
@@ -27,18 +27,18 @@ def sheet_rows(
     """
     grid = np.meshgrid(fields_kA_m, preloads_mpa)
     fields, preloads = (np.ravel(one) + 0.0 for one in grid)
-    rows = Specimen(card, mounting, pinned=False).follow(fields, preloads)
+    rows = Specimen(law, mounting, pinned=False).follow(fields, preloads)
     inside = np.asarray(rows.get("internal_field_kA_m", fields)), rows["stress_mpa"].to_numpy()
-    cycled = [cycles(card, 0, abs(grid[0][0]), preload, mounting) for preload in grid[1][:, 0]]
+    cycled = [cycles(law, 0, abs(grid[0][0]), preload, mounting) for preload in grid[1][:, 0]]
     cycle_stroke, loss_J_m3 = np.hstack(cycled)
     return pd.DataFrame(
         {
             "stress_mpa": preloads,
             "field_kA_m": fields,
-            "stroke": stroke(rows["strain"], _strain_at_rest(card, preloads)),
+            "stroke": stroke(rows["strain"], law.strain_at_rest(preloads)),
             "strain": rows["strain"],
             "flux_density_T": rows["flux_density_T"],
-            **_slopes(card, *inside),
+            **_slopes(law, *inside),
             "polarisation_T": rows["polarisation_T"],
             "cycle_stroke": cycle_stroke,
             "loss_J_m3": loss_J_m3,
@@ -49,7 +49,11 @@ def sheet_rows(
 
 
 def cycles(
-    card: Card, low_kA_m: ArrayLike, high_kA_m: ArrayLike, preload_mpa: float, mounting: Mounting
+    law: MaterialLaw,
+    low_kA_m: ArrayLike,
+    high_kA_m: ArrayLike,
+    preload_mpa: float,
+    mounting: Mounting,
 ) -> Array:
     """[2, cycles]: the stroke from the low field to the high one, and the steady loss in J/m³.
 
@@ -59,7 +63,7 @@ def cycles(
     # A cell moves one way in a swing, so one step serves. A higher field wipes out the lower ones.
     order = high.argsort()
     path = np.column_stack([low, high, low, high])[order]
-    rows = Specimen(card, mounting).follow(path.ravel(), preload_mpa)
+    rows = Specimen(law, mounting).follow(path.ravel(), preload_mpa)
     strain, loss = rows[["strain", "loss_J_m3"]].to_numpy().reshape(-1, 4, 2).T
     return np.array([stroke(strain[3], strain[2]), loss[3] - loss[1]])[:, order.argsort()]
 
@@ -69,25 +73,15 @@ def major_loops(
 ) -> pd.DataFrame:
     """`field_kA_m`, `flux_density_T` and `stroke` around a loop at each preload, `stress_mpa`."""
     loops = []
-    for preload, at_rest in zip(preloads_mpa, _strain_at_rest(card, preloads_mpa), strict=True):
+    for preload, at_rest in zip(preloads_mpa, card.strain_at_rest(preloads_mpa), strict=True):
         rows = steady_cycle(card, 0, preload, peak_kA_m, mounting=mounting)
         loops.append(rows.assign(stress_mpa=preload, stroke=stroke(rows["strain"], at_rest)))
     return pd.concat(loops)[["stress_mpa", "field_kA_m", "flux_density_T", "stroke"]]
 
 
-def _free(card: Card, fields_kA_m: ArrayLike, stresses_mpa: ArrayLike) -> Array:
-    """[2, points]: J and the strain, without hysteresis."""
-    rows = Specimen(card, pinned=False).follow(fields_kA_m, stresses_mpa)
-    return rows[["polarisation_T", "strain"]].to_numpy().T
-
-
-def _strain_at_rest(card: Card, stresses_mpa: ArrayLike) -> Array:
-    return _free(card, 0, stresses_mpa)[1]
-
-
-def _slopes(card: Card, h: Array, s: Array) -> dict[str, Any]:
+def _slopes(law: MaterialLaw, h: Array, s: Array) -> dict[str, Any]:
     """At the fields `h` in kA/m and the stresses `s` in MPa."""
-    dh, ds = _DIFFERENCE * card.table.field_scale_kA_m, _DIFFERENCE * card.table.stress_scale_mpa
-    per_A_m = (_free(card, h + dh, s) - _free(card, h - dh, s)) / (2e3 * dh)
-    per_pa = (_free(card, h, s + ds) - _free(card, h, s - ds)) / (2e6 * ds)
+    dh, ds = _DIFFERENCE * law.table.field_scale_kA_m, _DIFFERENCE * law.table.stress_scale_mpa
+    per_A_m = (law.anhysteretic(h + dh, s) - law.anhysteretic(h - dh, s)) / (2e3 * dh)
+    per_pa = (law.anhysteretic(h, s + ds) - law.anhysteretic(h, s - ds)) / (2e6 * ds)
     return slopes(per_A_m[0], per_A_m[1], per_pa[1])

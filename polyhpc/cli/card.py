@@ -2,17 +2,14 @@
 
 import json
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from polyhpc.cli.common import CardFile, Json, StructureFile, print_json, warn
+from polyhpc.cli.common import CardFile, Json, StructureFile, print_json, require_output, warn
 from polyhpc.cli.flags import parsed, with_flags
 from polyhpc.cli.solving import solved, with_solving_flags
-from polyhpc.errors import InputError
-from polyhpc.support.files import require_writable
 
 commands = typer.Typer()
 _SETTINGS = "polyhpc.cards.settings"
@@ -27,7 +24,7 @@ def card(context: typer.Context, structure: StructureFile, output: CardOutput) -
     """Solve a material card: polarisation and strain at any field and stress."""
     from polyhpc.workflows import card as workflow
 
-    found = solved(workflow.card, context, structure, lambda: _require_output(output, ".json"))
+    found = solved(workflow.card, context, structure, lambda: require_output(output, ".json"))
     found.save(output)
     warn(*found.origin.cautions)
     origin, (_, fields, stresses) = found.origin, found.table.values.shape
@@ -62,8 +59,8 @@ def fit(
     from polyhpc.report.fit import text_lines, write_fit_page
 
     settings = parsed(context, FitSettings)
-    _require_output(output, ".json", inputs=tables)
-    _require_output(report, ".html", ".htm")
+    require_output(output, ".json", inputs=tables)
+    require_output(report, ".html", ".htm")
     uncalibrated, (curves, notes) = read_card(card), read_curves(tables, settings)
     warn(*notes)
     found = fitting.fit(uncalibrated, curves, settings)
@@ -101,7 +98,7 @@ def loop(
     from polyhpc.support.spreadsheet import write_csv
 
     settings, mounting = parsed(context, LoopSettings), parsed(context, Mounting)
-    _require_output(output, ".csv", ".html", ".htm", inputs=[settings.path])
+    require_output(output, ".csv", ".html", ".htm", inputs=[settings.path])
     read = read_card(card)
     found = paths.loop(read, settings, mounting)
     warn(*found.cautions)
@@ -114,13 +111,3 @@ def loop(
         sys.stdout.writelines(f"{json.dumps(row)}\n" for row in (*rows, last | found.summary))
     else:
         print(output or table_text(found.table), *summary_lines(found.summary), sep="\n")
-
-
-def _require_output(path: Path | None, *suffixes: str, inputs: Sequence[Path | None] = ()) -> None:
-    if path is None:
-        return
-    if path.suffix.casefold() not in suffixes:
-        raise InputError(f"{path}: end its name in {' or '.join(suffixes[:2])}.")
-    if path.exists() and any(one and one.exists() and path.samefile(one) for one in inputs):
-        raise InputError(f"{path}: is also an input, which would be lost; name another file.")
-    require_writable(path)

@@ -8,6 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from polyhpc.errors import InputError
+from polyhpc.support.files import require_writable
+
 Store = Annotated[Path, typer.Argument(metavar="STORE", help="The folder of a store.")]
 Run = Annotated[
     str,
@@ -48,3 +51,14 @@ def print_some(lines: Sequence[str], most: int = 20) -> None:
         print(line)
     if len(lines) > most:
         print(f"and {len(lines) - most:,} more; --json lists them all")
+
+
+def require_output(path: Path | None, *suffixes: str, inputs: Sequence[Path | None] = ()) -> None:
+    """Refuse an output that could not be written, before any work. None asks for no file."""
+    if path is None:
+        return
+    if path.suffix.casefold() not in suffixes:
+        raise InputError(f"{path}: end its name in {' or '.join(suffixes[:2])}.")
+    if path.exists() and any(one and one.exists() and path.samefile(one) for one in inputs):
+        raise InputError(f"{path}: is also an input, which would be lost; name another file.")
+    require_writable(path)

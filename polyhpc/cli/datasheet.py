@@ -1,14 +1,13 @@
 """`datasheet`: an actuator's curves, from a structure or a card."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from polyhpc.cli.common import Json, print_json, warn
+from polyhpc.cli.common import Json, print_json, require_output, warn
 from polyhpc.cli.solving import solved, with_solving_flags
-from polyhpc.errors import InputError
-from polyhpc.support.files import require_writable
 
 if TYPE_CHECKING:
     from polyhpc.core.datasheet import Datasheet
@@ -38,23 +37,17 @@ def datasheet(
     """Find stroke, flux density, d33, permeability, modulus and k33 against field and preload."""
     from polyhpc.workflows.datasheet_card import is_card, read_sheet
 
+    check = partial(require_output, output, ".html", ".csv", ".htm")
     if is_card(sample):
-        _require_output(output)
+        check()
         sheet = read_sheet(sample, context.meta["flags"])
     else:
         from polyhpc.workflows import datasheet as workflow
 
-        sheet = solved(workflow.datasheet, context, sample, lambda: _require_output(output))
+        sheet = solved(workflow.datasheet, context, sample, check)
     _show(sheet, output, as_json)
     if not sheet.table["converged"].all():
         raise typer.Exit(1)
-
-
-def _require_output(output: Path | None) -> None:
-    if output:
-        if output.suffix.casefold() not in (".html", ".htm", ".csv"):
-            raise InputError(f"{output}: end a data sheet's name in .html or .csv.")
-        require_writable(output)
 
 
 def _show(sheet: "Datasheet", output: Path | None, as_json: bool) -> None:

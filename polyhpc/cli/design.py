@@ -1,13 +1,12 @@
 """`design`: the best texture and working point, found by a model and checked by the solver."""
 
-import sys
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from polyhpc.cli.common import Json, Run, print_json
+from polyhpc.cli.common import Json, Run, print_json, warn
 from polyhpc.cli.flags import parsed, with_flags
 from polyhpc.cli.scores import print_table, shown
 
@@ -42,8 +41,7 @@ def design(
     found = workflow.design(run, settings)
     if output:
         write_npz(output, found.structure, design=found.best)
-    for caution in found.cautions:
-        print(f"polyhpc: {caution}", file=sys.stderr)
+    warn(*found.cautions)
     if as_json:
         others = {"candidates": found.candidates.to_dict("records")[1:]}
         print_json(

@@ -18,7 +18,7 @@ from polyhpc.core.load import X_AXIS, LoadPath, direction_text
 from polyhpc.core.material import Materials, Substance, material_text, with_exchange
 from polyhpc.core.numerics import METHODS, MethodFacts, Numerics
 from polyhpc.core.phases import Phase, assigned
-from polyhpc.core.scale import ANY_CELL_NM, method_for
+from polyhpc.core.scale import ANY_CELL_NM, method_for, mixture_cautions
 from polyhpc.errors import InputError
 from polyhpc.support.hashing import rounded
 from polyhpc.support.settings import Settings, listed, parse_together
@@ -58,6 +58,13 @@ class VoxelSize(Settings):
     def edges_nm(self) -> tuple[float, ...] | None:
         """One edge or three, in whichever unit they were given; None if they were not."""
         return tuple(rounded(1e3 * edge) for edge in self.cell_um) if self.cell_um else self.cell_nm
+
+    def cautions(self, structure: Microstructure) -> list[str]:
+        """One, if at this size or its own the structure's grains are too small for `domains`."""
+        if not (self.edges_nm or structure.cell_nm):
+            return []
+        cell_nm = structure.cell_edges_nm(self.edges_nm)
+        return mixture_cautions(structure.shape, cell_nm, structure.grains)
 
 
 CONDITION_MODELS = (Materials, LoadPath, Numerics)

@@ -30,6 +30,18 @@ def voxel_and_grain_nm(
     return max(cell_nm[axis] for axis in axes), round((extent / grains) ** (1 / len(axes)), 6)
 
 
+def mixture_cautions(shape: Sequence[int], cell_nm: Sequence[float], grains: int) -> list[str]:
+    """One, for a result of `domains` on grains that are too small for it."""
+    _, grain_nm = voxel_and_grain_nm(shape, cell_nm, grains)
+    if grain_nm >= SMALLEST_MIXED_GRAIN_NM:
+        return []
+    return [
+        f"These figures are for grains of these shapes and orientations that are at least "
+        f"{SMALLEST_MIXED_GRAIN_NM:g} nm across. At the structure's own {grain_nm:.3g} nm the "
+        "domain model does not hold; use `polyhpc simulate` for that size."
+    ]
+
+
 def method_for(shape: Sequence[int], cell_nm: Sequence[float], grains: int, name: str) -> str:
     """What `method: auto` takes for the structure `name`, or an error where neither model holds."""
     voxel_nm, grain_nm = voxel_and_grain_nm(shape, cell_nm, grains)

@@ -7,12 +7,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from polyhpc.core.limits import MAX_FIELD_KA_M
 from polyhpc.core.load import Axis, FieldList, Preload, Preloads
 from polyhpc.errors import InputError
-from polyhpc.support.settings import Settings, as_clauses, listed, plain_key, read_yaml
+from polyhpc.support.settings import (
+    Settings,
+    TextOrObject,
+    as_clauses,
+    listed,
+    plain_key,
+    read_yaml,
+)
 
 if TYPE_CHECKING:
     from polyhpc.learn.data.samples import Sample
@@ -200,7 +207,7 @@ class PredictSettings(Settings):
         description="The preloads, for a model that was trained on several. By default 0.",
     )
     stress_direction: PreloadAxis = None
-    material: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
+    material: TextOrObject = Field(
         None, description="For a model of swept constants: a material that has the values wanted."
     )
 

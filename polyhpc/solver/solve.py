@@ -34,6 +34,7 @@ def solve(
     comm: Any = None,
     report: Callable[[Result], None] | None = None,
     observe: Observer | None = None,
+    threads: Threads | None = None,
     **options: Any,
 ) -> list[Result]:
     """A result for each field of the case, in visiting order.
@@ -44,11 +45,12 @@ def solve(
         report: Called in this process as each field is solved.
         observe: Called after that on every rank, with the rank's voxels, so under MPI it must
             pickle. A GPU gives it no voxels.
+        threads: Of a process on its own. By default, as many as the case can use.
         options: For the method, such as the time series and checkpoint of `llg`.
     """
     ranks, outline, name = ranks_of(comm), case.outline, case.structure.name
     if ranks.size == 1:
-        ranks.threads = Threads(most_threads(outline.voxels))
+        ranks.threads = threads or Threads(most_threads(outline.voxels))
 
     def checked() -> tuple[Observer | None, dict[str, Any]]:
         require_solvable(outline, name, Hardware.parse({"device": device, "ranks": ranks.size}))

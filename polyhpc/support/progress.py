@@ -50,7 +50,7 @@ def duration(seconds: float) -> str:
 class _Meter:
     """Measures the rate of some work and displays a line about it. Subclasses word the line."""
 
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int | None) -> None:
         self._total = total
         self._began = self._next_line = time.monotonic()
         self._history: deque[tuple[float, int]] = deque()
@@ -106,7 +106,9 @@ class _Meter:
         return (ended - ended_then) / (now - then) if now > then else 0.0
 
     def _time_left(self, ended: int, rate_per_s: float) -> str:
-        return f"{duration((self._total - ended) / rate_per_s)} left" if rate_per_s else ""
+        if self._total is None or not rate_per_s:
+            return ""
+        return f"{duration((self._total - ended) / rate_per_s)} left"
 
 
 class Progress(_Meter):
@@ -116,14 +118,20 @@ class Progress(_Meter):
 
     Args:
         unit: What is counted, in the singular.
-        total: The number of steps in the whole work.
+        total: The number of steps in the whole work, or None if that is not known.
         done: The steps that an earlier run finished. They do not count towards the rate.
         shown: False prints nothing.
         logged: False keeps it out of a log, for brief work that scripts repeat many times.
     """
 
     def __init__(
-        self, unit: str, total: int, done: int = 0, *, shown: bool = True, logged: bool = True
+        self,
+        unit: str,
+        total: int | None,
+        done: int = 0,
+        *,
+        shown: bool = True,
+        logged: bool = True,
     ) -> None:
         super().__init__(total)
         self._unit, self._done = unit, done
@@ -145,11 +153,14 @@ class Progress(_Meter):
         self._done += steps
         if self._shown:
             left = self._time_left(self._done, self._rate_per_s(self._done))
-            self._show(self._done, [f"{self._unit} {self._done}/{self._total}", remark, left])
+            of = "" if self._total is None else f"/{self._total}"
+            self._show(self._done, [f"{self._unit} {self._done}{of}", remark, left])
 
 
 class CampaignProgress(_Meter):
     """A context manager that reports cases, which can fail and may have to wait for workers."""
+
+    _total: int
 
     def update(self, done: int, failed: int, workers: int) -> None:
         """Show the cases done and failed so far, and the number of workers now."""

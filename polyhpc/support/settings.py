@@ -6,10 +6,10 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self, get_args, get_origin
+from typing import Annotated, Any, Self, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, WithJsonSchema, model_validator
 
 from polyhpc.errors import InputError
 from polyhpc.support.text import read_text
@@ -18,6 +18,9 @@ _NUMBERS = re.compile(r"[-+−.:\deE,;\s]+")
 # A comma always separates. But nobody means a list by 1,000 or 0,05.
 _LEADING_ZERO = re.compile(r"\d+,0[\deE]\d*")
 _COMMA_FIX = "write decimals with a point and no thousands separator, as in 1000 or 0.05"
+
+TextOrObject = Annotated[Any, WithJsonSchema({"type": "string"})]
+"""A name or a path as typed, or from Python the thing itself."""
 
 
 class Settings(BaseModel):

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.constants import mu_0
 
 from polyhpc import __version__
@@ -15,19 +15,19 @@ from polyhpc.cards.card import Card, Origin, read_card
 from polyhpc.cards.cells import Numbers
 from polyhpc.cards.energy import energy_of
 from polyhpc.cards.settings import CardSettings
-from polyhpc.cards.spacing import Array, significant, spaced
+from polyhpc.cards.spacing import Array, at_shares, significant, spaced
 from polyhpc.cards.table import MOST_POINTS, ResponseTable
 from polyhpc.core.case import Case, Request, VoxelSize
 from polyhpc.core.load import LoadPath
 from polyhpc.core.material import Material, Materials, Substance
 from polyhpc.core.numerics import Numerics
 from polyhpc.core.quantities import Result, strain_along
-from polyhpc.core.scale import ANY_CELL_NM, SMALLEST_MIXED_GRAIN_NM, voxel_and_grain_nm
+from polyhpc.core.scale import ANY_CELL_NM
 from polyhpc.errors import PolyhpcError
-from polyhpc.solver.backends.threads import most_threads
 from polyhpc.solver.solve import Solver, solve
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.support.progress import Progress
+from polyhpc.workflows.side_by_side import keeping_processes, solve_each
 
 # The table ends at this stress, or at this elastic strain if that comes first.
 _MOST_STRESS_MPA, _MOST_STRAIN = 300.0, 0.05
@@ -37,11 +37,14 @@ _FIRST_STEP, _MOST_MISS, _MOST_HALVINGS = 1.4, 0.035, 5
 # A coarser grid serves if it is this close to the structure's own, as a share of the range.
 _MOST_GRID_ERROR = 0.004
 _DIGITS = 4
+# Each grid compiles anew for a GPU, which takes longer than the CPU does to try a smaller one.
+_LEAST_VOXELS_ON_GPU = 64**3
 _SIDES_IN_AN_OCTAVE = (8, 10, 12)
 # Where grids and the finished card are checked, in shares of each axis' asinh. None is a node.
 _CHECKED_FIELDS, _CHECKED_STRESSES = (0.11, 0.29, 0.47, 0.68), (-0.61, -0.31, 0.43)
 
 
+@keeping_processes()
 def card(
     structure: Microstructure,
     settings: CardSettings,
@@ -50,24 +53,23 @@ def card(
     solver: Solver = solve,
     *,
     halvings: int = _MOST_HALVINGS,
-    side_by_side: bool = False,
 ) -> Card:
     """Solve a free sample by method `domains`. Progress goes to standard error.
 
-    Fewer `halvings` of the table's steps give a quicker draft. With `side_by_side`, processes
-    share the stresses of a grid that is too small for threads; the card is the same.
+    Fewer `halvings` of the table's steps give a quicker draft.
     """
     along = {"field_direction": settings.direction, "stress_direction": settings.direction}
     case = Request(materials, LoadPath.parse(along), Numerics(method="domains")).on(structure, size)
     constants = case.conditions.describe()["material"]
     calibration = read_card(settings.like).calibration_for(constants) if settings.like else None
 
-    own = _Tabulator(case, solver, side_by_side)
-    fields, stresses = _axes(case.materials, own.youngs_gpa)
-    checked = fields.at(_CHECKED_FIELDS), stresses.at(_CHECKED_STRESSES)
-    reference = own.table(*checked, fields.scale, stresses.scale)
-    coarsest = next(_coarser(own, reference), own)
-    table = replace(_refined(coarsest, fields, stresses, halvings), youngs_gpa=own.youngs_gpa)
+    with Progress("point", None) as progress:
+        own = Tabulator(case, solver, settings.device, progress)
+        fields, stresses = _axes(case.materials, own.youngs_gpa)
+        checked = fields.at(_CHECKED_FIELDS), stresses.at(_CHECKED_STRESSES)
+        reference = own.table(*checked, fields.scale, stresses.scale)
+        coarsest = next(_coarser(own, reference), own)
+        table = replace(_refined(coarsest, fields, stresses, halvings), youngs_gpa=own.youngs_gpa)
     origin = Origin(
         structure=structure.name,
         structure_id=structure.content_id(),
@@ -77,68 +79,60 @@ def card(
         direction=settings.direction,
         material=case.conditions.summary()["material"],
         constants=constants,
-        cautions=tuple(scale_cautions(case, structure, size)),
+        cautions=tuple(size.cautions(structure)),
         polyhpc_version=__version__,
         solver_revision=case.conditions.method.revision,
         table_error=float(significant(_largest_error(table, reference), 2)),
     )
-    return Card(table, origin, calibration)
+    return Card(table, calibration, origin)
 
 
-def scale_cautions(case: Case, read: Microstructure, size: VoxelSize) -> list[str]:
-    """One, if the structure as `read` or the `size` has grains too small for the domain model."""
-    structure = case.structure
-    _, grain_nm = voxel_and_grain_nm(structure.shape, structure.cell_edges_nm(), structure.grains)
-    if grain_nm >= SMALLEST_MIXED_GRAIN_NM or not (read.cell_nm or size.edges_nm):
-        return []
-    return [
-        f"These figures are for grains of these shapes and orientations that are at least "
-        f"{SMALLEST_MIXED_GRAIN_NM:g} nm across. At the structure's own {grain_nm:.3g} nm the "
-        "domain model does not hold; use `polyhpc simulate` for that size."
-    ]
-
-
-class _Tabulator:
+@dataclass(frozen=True)
+class Tabulator:
     """The rows of a table, for one case's structure and direction."""
 
-    def __init__(self, case: Case, solver: Solver, side_by_side: bool) -> None:
-        self.case, self.solver, self.side_by_side = case, solver, side_by_side
+    case: Case
+    solver: Solver
+    device: str
+    progress: Progress
+
+    @cached_property
+    def youngs_gpa(self) -> float:
+        """At fixed magnetisation."""
         # Method `stiffness` would refuse a stack of plates, which has a modulus along them.
-        each = {phase: _without_strain(one) for phase, one in case.materials.by_phase.items()}
-        rigid = Materials(material=each, stiffness=case.materials.stiffness)
-        [at_rest] = self._solved(replace(case, materials=rigid), [0.0], 0.0)
-        self.youngs_gpa = float(significant(at_rest.youngs_gpa, 7))
+        materials = self.case.materials
+        each = {phase: _without_strain(one) for phase, one in materials.by_phase.items()}
+        rigid = Materials(material=each, stiffness=materials.stiffness)
+        [[at_rest]] = self._solved(replace(self.case, materials=rigid), [0.0], [0.0])
+        return float(significant(at_rest.youngs_gpa, 7))
 
     def values(self, fields_kA_m: Array, stresses_mpa: Array) -> Array:
         """[`ROWS`, fields, stresses]"""
-        grid, columns = " × ".join(map(str, self.case.structure.shape)), []
-        voxels = self.case.outline.voxels
-        processes = most_threads(MOST_POINTS * voxels) // most_threads(voxels)
-        pool = Parallel(processes if self.side_by_side else 1, return_as="generator")
-        jobs = (delayed(self._column)(fields_kA_m.tolist(), one) for one in stresses_mpa.tolist())
-        with Progress("point", len(fields_kA_m) * len(stresses_mpa)) as progress:
-            for column in pool(jobs):
-                columns.append(column)
-                progress.advance(len(column), f"on {grid} voxels")
-        return significant(np.transpose(columns), 7)
+        stresses = stresses_mpa.tolist()
+        sweeps = zip(self._solved(self.case, fields_kA_m.tolist(), stresses), stresses, strict=True)
+        rows = [[self._row(one, stress_mpa) for one in results] for results, stress_mpa in sweeps]
+        return significant(np.transpose(rows), 7)
 
     def table(self, fields_kA_m: Array, stresses_mpa: Array, *scales: float) -> ResponseTable:
         values = self.values(fields_kA_m, stresses_mpa)
         return ResponseTable(fields_kA_m, stresses_mpa, values, self.youngs_gpa, *scales)
 
-    def _column(self, fields_kA_m: Sequence[float], stress_mpa: float) -> list[tuple[float, ...]]:
-        results = self._solved(self.case, fields_kA_m, stress_mpa)
-        return [self._row(result, stress_mpa) for result in results]
+    def _solved(
+        self, case: Case, fields_kA_m: Sequence[float], stresses_mpa: Sequence[float]
+    ) -> list[list[Result]]:
+        keys = {"fields_kA_m": tuple(fields_kA_m), "field_order": "given"}
+        loads = (case.load.model_copy(update=keys | {"stress_mpa": one}) for one in stresses_mpa)
+        cases = [replace(case, load=load) for load in loads]
+        return solve_each(cases, self.solver, self._count, self.device, slopes=True)
 
-    def _solved(self, case: Case, fields_kA_m: Sequence[float], stress_mpa: float) -> list[Result]:
-        keys = {"fields_kA_m": tuple(fields_kA_m), "field_order": "given", "stress_mpa": stress_mpa}
-        results = self.solver(replace(case, load=case.load.model_copy(update=keys)), slopes=True)
-        if failed := [result.field_kA_m for result in results if not result.converged]:
+    def _count(self, case: Case, result: Result) -> None:
+        if not result.converged:
             raise PolyhpcError(
-                f"{case.structure.name} did not converge at {failed[0]:g} kA/m and {stress_mpa:g} "
-                "MPa, so it has no card; try a larger smoothing_J_m3, or a stiffer matrix."
+                f"{case.structure.name} did not converge at {result.field_kA_m:g} kA/m and "
+                f"{case.load.stress_mpa:g} MPa, so it has no card; try a larger smoothing_J_m3, or "
+                "a stiffer matrix."
             )
-        return results
+        self.progress.advance(1, f"on {' × '.join(map(str, case.structure.shape))} voxels")
 
     def _row(self, result: Result, stress_mpa: float) -> tuple[float, ...]:
         strain = strain_along(self.case.load.field_direction, result.mean_strain)
@@ -163,8 +157,7 @@ class _Axis(NamedTuple):
     end: float
 
     def at(self, shares: Sequence[float]) -> Array:
-        end = math.asinh(self.end / self.scale)
-        return significant(self.scale * np.sinh(np.multiply(shares, end)), _DIGITS)
+        return significant(at_shares(0, self.end, self.scale, shares), _DIGITS)
 
     def first_nodes(self) -> Array:
         """From zero to the end."""
@@ -187,14 +180,15 @@ def _axes(materials: Materials, youngs_gpa: float) -> tuple[_Axis, _Axis]:
     return _Axis(*fields), _Axis(*significant([min(stress_scales), most_mpa], _DIGITS).tolist())
 
 
-def _coarser(own: _Tabulator, reference: ResponseTable) -> Iterator[_Tabulator]:
+def _coarser(own: Tabulator, reference: ResponseTable) -> Iterator[Tabulator]:
     """Those that give the `reference` of the structure's own grid, from the coarsest."""
     case, longest = own.case, max(own.case.structure.shape)
     sides = (side * 2**octave for octave in range(20) for side in _SIDES_IN_AN_OCTAVE)
     for side in (side for side in sides if side <= 0.8 * longest):
         coarse = case.structure.coarsened(longest / side).resized([ANY_CELL_NM])
+        device = own.device if coarse.grain_ids.size >= _LEAST_VOXELS_ON_GPU else "cpu"
+        coarser = replace(own, case=replace(case, structure=coarse), device=device)
         try:
-            coarser = _Tabulator(replace(case, structure=coarse), own.solver, own.side_by_side)
             values = coarser.values(reference.fields_kA_m, reference.stresses_mpa)
         except PolyhpcError:  # So few voxels can break a thin skeleton, or not serve every rank.
             continue
@@ -202,7 +196,7 @@ def _coarser(own: _Tabulator, reference: ResponseTable) -> Iterator[_Tabulator]:
             yield coarser
 
 
-def _refined(tabulator: _Tabulator, fields: _Axis, stresses: _Axis, halvings: int) -> ResponseTable:
+def _refined(tabulator: Tabulator, fields: _Axis, stresses: _Axis, halvings: int) -> ResponseTable:
     tensions = stresses.first_nodes()
     both = np.concatenate([-tensions[:0:-1], tensions])
     table = tabulator.table(fields.first_nodes(), both, fields.scale, stresses.scale)

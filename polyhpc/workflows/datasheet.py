@@ -1,13 +1,15 @@
 """An actuator's data sheet: stroke, flux density and their slopes, against field and preload."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from polyhpc.cards.settings import CardSettings
 from polyhpc.core.case import Case, Request, VoxelSize
-from polyhpc.core.datasheet import Datasheet
-from polyhpc.core.load import X_AXIS, LoadPath, direction_text
+from polyhpc.core.datasheet import Datasheet, conditions_and_about
+from polyhpc.core.load import LoadPath
 from polyhpc.core.material import Materials, material_text
 from polyhpc.core.numerics import Numerics
 from polyhpc.core.phases import assignment_text
@@ -17,10 +19,11 @@ from polyhpc.physics.observables import flux_density_T, stroke
 from polyhpc.solver.solve import Solver, solve
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.support.progress import Progress
-from polyhpc.workflows.card import card, scale_cautions
+from polyhpc.workflows.card import card
 from polyhpc.workflows.datasheet_card import card_sheet, require_along
 from polyhpc.workflows.datasheet_points import structure_points
-from polyhpc.workflows.datasheet_settings import CardUse, DatasheetSettings
+from polyhpc.workflows.datasheet_settings import CardUse, DatasheetSettings, LineariseSettings
+from polyhpc.workflows.side_by_side import solve_each
 
 
 def datasheet(
@@ -32,8 +35,7 @@ def datasheet(
     solver: Solver = solve,
 ) -> Datasheet:
     """Solve a free sample at every preload and field, or solve its card. Progress is shown."""
-    numerics = Numerics(method="domains")
-    unloaded = Request(materials, LoadPath(), numerics).on(structure, size)
+    unloaded = Request(materials, LoadPath(), Numerics(method="domains")).on(structure, size)
     if use.like:
         require_along(settings, settings.field_direction, "the card is solved along the field")
         along = CardSettings(like=use.like, direction=settings.field_direction)
@@ -45,16 +47,28 @@ def datasheet(
         )
     preloads_mpa, fields = structure_points(unloaded, settings)
     solved_fields = sorted({0.0, *fields})  # The stroke is measured from zero field.
-    rows = []
-    with Progress("point", len(preloads_mpa) * len(solved_fields)) as progress:
-        for stress_mpa in preloads_mpa:
-            keys = {"fields_kA_m": solved_fields, "field_order": "given", "stress_mpa": stress_mpa}
-            load = LoadPath.parse(keys | settings.model_dump(exclude={*keys}))
-            case = Request(materials, load, numerics).on(structure, size)
-            results = solver(case, report=lambda _: progress.advance(), slopes=True)
-            at_zero = results[solved_fields.index(0)]
-            rows += [sheet_row(one, at_zero, load) for one in results if one.field_kA_m in fields]
-    return _described(pd.DataFrame(rows), case, structure, size)
+    cases = preloaded_cases(unloaded, settings, solved_fields, preloads_mpa)
+    with Progress("point", len(cases) * len(solved_fields)) as progress:
+        sweeps = solve_each(cases, solver, lambda *_: progress.advance(), slopes=True)
+    table = pd.DataFrame(
+        sheet_row(one, results[solved_fields.index(0)], case.load)
+        for case, results in zip(cases, sweeps, strict=True)
+        for one in results
+        if one.field_kA_m in fields
+    )
+    return _described(table, cases[0], size.cautions(structure))
+
+
+def preloaded_cases(
+    unloaded: Case,
+    settings: DatasheetSettings | LineariseSettings,
+    fields_kA_m: Sequence[float],
+    preloads_mpa: Sequence[float],
+) -> list[Case]:
+    """A sweep of the fields, in their order, at each preload, along the axes of the `settings`."""
+    keys = settings.model_dump() | {"fields_kA_m": fields_kA_m, "field_order": "given"}
+    loads = (LoadPath.parse(keys | {"stress_mpa": one}) for one in preloads_mpa)
+    return [replace(unloaded.conditions, load=load).on(unloaded.structure) for load in loads]
 
 
 def sheet_row(result: Result, at_zero: Result, load: LoadPath) -> dict[str, Any]:
@@ -72,26 +86,19 @@ def sheet_row(result: Result, at_zero: Result, load: LoadPath) -> dict[str, Any]
     }
 
 
-def _described(table: pd.DataFrame, case: Case, read: Microstructure, size: VoxelSize) -> Datasheet:
-    structure, described = case.structure, case.conditions.describe()
-    conditions = {
-        "method": described["method"],
-        "material": material_text(described["material"]) or "",
-        "boundary": described["boundary"],
-        "field_direction": direction_text(case.load.field_direction),
-    }
-    if case.load.stress_direction != X_AXIS:
-        conditions["stress_direction"] = direction_text(case.load.stress_direction)
-    grid = " × ".join(map(str, structure.shape))
-    about = {"structure": structure.name, "grains": f"{structure.grains} on {grid} voxels"}
-    if min(structure.shape) == 1 and structure.grains > 1 and sorted(structure.shape)[1] > 1:
-        about["grains"] += f", taken as columnar along {'xyz'[structure.shape.index(1)]}"
-    if any(phase.substance for phase in structure.phases):
-        about["phases"] = assignment_text(case.materials, structure.phases)
-    about |= conditions | {"stiffness": described["stiffness"]}
-    about["preload"] = f"along {about.pop('stress_direction', 'x')}"
-
-    cautions = scale_cautions(case, read, size)
+def _described(table: pd.DataFrame, case: Case, cautions: list[str]) -> Datasheet:
+    structure, described, load = case.structure, case.conditions.describe(), case.load
+    has_phases = any(phase.substance for phase in structure.phases)
+    phases = {"phases": assignment_text(case.materials, structure.phases)} if has_phases else {}
+    conditions, about = conditions_and_about(
+        structure.name,
+        structure.grains,
+        structure.shape,
+        material_text(described["material"]) or "",
+        described["boundary"],
+        (load.field_direction, load.stress_direction),
+    )
+    about |= phases | {"stiffness": described["stiffness"]}
     if failed := int((~table["converged"]).sum()):
         cautions.append(
             f"{failed} of the {len(table)} points did not converge; do not rely on them."

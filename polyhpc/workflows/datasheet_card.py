@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from polyhpc.cards.card import BUILT_IN, Card, read_card, span_text
+from polyhpc.cards.card import BUILT_IN, Card, read_card
 from polyhpc.cards.sheet import major_loops, sheet_rows
 from polyhpc.core.case import VoxelSize
-from polyhpc.core.datasheet import Datasheet
-from polyhpc.core.load import X_AXIS, direction_text, unit_axis
+from polyhpc.core.datasheet import Datasheet, conditions_and_about
+from polyhpc.core.load import direction_text, unit_axis
 from polyhpc.core.material import Materials
 from polyhpc.errors import InputError
 from polyhpc.structure.read_options import ReadOptions
@@ -58,21 +58,11 @@ def card_sheet(card: Card, settings: DatasheetSettings, use: CardUse) -> Datashe
     """With the card's calibration, and in the mounting of `use`."""
     preloads_mpa, fields = card_points(card, settings, use)
     table, origin = sheet_rows(card, fields, preloads_mpa, use), card.origin
-    conditions = {
-        "method": "domains",
-        "material": origin.material,
-        "boundary": "spring" if use.spring_gpa else "free",
-        "field_direction": direction_text(origin.direction),
-    }
-    if (axis := unit_axis(origin.direction)) != X_AXIS:
-        conditions["stress_direction"] = direction_text(axis)
-    about = {
-        "structure": origin.structure,
-        "grains": f"{origin.grains} on {' × '.join(map(str, origin.grid))} voxels",
-        **conditions,
-        **{key: f"{value:g}" for key, value in use.loads.items()},
-    }
-    about["preload"] = f"along {about.pop('stress_direction', 'x')}"
+    boundary = "spring" if use.spring_gpa else "free"
+    directions = origin.direction, unit_axis(origin.direction)
+    conditions, about = conditions_and_about(
+        origin.structure, origin.grains, origin.grid, origin.material, boundary, directions
+    )
     inside = (
         table.get("internal_field_kA_m", fields),
         np.round([*preloads_mpa, *table.get("internal_stress_mpa", [])], 6),
@@ -81,7 +71,7 @@ def card_sheet(card: Card, settings: DatasheetSettings, use: CardUse) -> Datashe
     has_loops = card.numbers.pinning_kA_m and peak_kA_m
     return Datasheet(
         table.assign(converged=True, **conditions, **use.loads),
-        about,
+        about | {key: f"{value:g}" for key, value in use.loads.items()},
         origin.constants,
         card.cautions(*inside),
         _calibration(card),
@@ -92,10 +82,9 @@ def card_sheet(card: Card, settings: DatasheetSettings, use: CardUse) -> Datashe
 def _calibration(card: Card) -> str | None:
     if not card.calibration:
         return None
-    curves, credit = card.calibration.curves, card.calibration.credit
+    credit = card.calibration.credit
     return (
         f"It was {card.about()['calibration']} (root mean square, over the largest value). The "
-        f"measurements reach {np.abs([curve.field_kA_m for curve in curves]).max():.3g} kA/m, at "
-        f"{span_text([curve.stress_mpa for curve in curves])} MPa. That error is on the fitted "
-        f"curves, so it is no blind test, and slopes may be further off."
+        f"measurements reach {card.calibration.range_text}. That error is on the fitted curves, so "
+        "it is no blind test, and slopes may be further off."
     ) + (f" Credit: {credit}" if credit else "")

@@ -9,6 +9,7 @@ from scipy.constants import mu_0
 from polyhpc.cards.card import Card
 from polyhpc.cards.paths import Specimen
 from polyhpc.cards.settings import Mounting
+from polyhpc.cards.spacing import at_shares
 from polyhpc.cards.table import D33
 from polyhpc.core.case import Case
 from polyhpc.core.limits import MAX_FIELD_KA_M
@@ -71,8 +72,8 @@ def _card_preloads_mpa(card: Card) -> list[float]:
     table, numbers = card.table, card.numbers
     step_mpa = 4 * table.stress_scale_mpa / (numbers.softness * numbers.strain_factor)
     first_d33 = table.values[D33, 1, abs(table.stresses_mpa).argmin()]
-    curves = card.calibration.curves if card.calibration else ()
-    measured = [float(f"{np.mean(curve.stress_mpa):.3g}") for curve in curves]
+    ends = card.calibration.stresses_mpa if card.calibration else ()
+    measured = [float(f"{np.mean(one):.3g}") for one in ends]
     return _preloads_mpa(min(step_mpa, table.stresses_mpa[-1] / 8), first_d33) + measured
 
 
@@ -95,7 +96,7 @@ def _preloads_mpa(step_mpa: float, stroke_sign: float) -> list[float]:
 def _fields_kA_m(knee: float, highest: float) -> list[float]:
     """Round numbers that rise by even steps up to the `knee`, and by equal ratios past it."""
     highest, steps = _round(highest), DEFAULT_FIELDS - 1
-    edges = knee * np.sinh(math.asinh(highest / knee) * (np.arange(steps) + 0.5) / steps)
+    edges = at_shares(0, highest, knee, (np.arange(steps) + 0.5) / steps)
     return [0.0, *itertools.starmap(_roundest, itertools.pairwise(edges)), highest]
 
 

@@ -15,11 +15,12 @@ from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.structure.formats import read_structure
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.structure.read_options import ReadOptions
-from polyhpc.support.progress import Progress, note
+from polyhpc.support.progress import Progress
 from polyhpc.workflows.design_goal import Row, Score
 from polyhpc.workflows.design_search import Texture, TextureSearch
 from polyhpc.workflows.design_settings import DesignSettings
 from polyhpc.workflows.design_trials import Question, Trial
+from polyhpc.workflows.side_by_side import keeping_processes
 
 # A draft that is further than this share from its whole card says nothing about the other drafts.
 _DRAFT_ERROR = 0.05
@@ -51,6 +52,7 @@ class Design:
         return self.candidates.to_dict("records")[0]
 
 
+@keeping_processes()
 def design(run: str | Path, settings: DesignSettings) -> Design:
     """Search with the model of `run`, and rank its best candidates by the solver.
 
@@ -65,7 +67,7 @@ def design(run: str | Path, settings: DesignSettings) -> Design:
     if predictor.model.scope.phases:
         raise InputError(f"{run}: is a model of several phases, and design varies only a texture.")
     question = Question(predictor, settings)
-    rival, cautions = _rival(question) if settings.compare is not None else (None, [])
+    rival = _rival(question) if settings.compare is not None else None
     search = TextureSearch(question)
     drafts = _drafts(question, search)
     (texture, winner, _), *_ = ranked = _ranked(question, drafts)
@@ -79,32 +81,31 @@ def design(run: str | Path, settings: DesignSettings) -> Design:
     rows = [_described(trial, score, one._asdict()) for one, trial, score in ranked]
     if winner.card:
         fields = [point["field_kA_m"] + sign * settings.amplitude for sign in (-1, 1)]
-        cautions += winner.card.cautions(fields, [point["stress_mpa"]])
+        question.cautions += winner.card.cautions(fields, [point["stress_mpa"]])
     return Design(
         winner.structure,
         pd.DataFrame(rows, dtype=object).infer_objects(),
         _sensitivity(search, texture, winner, drafts[texture]),
         _compared(question.trial(rival, is_draft=False), _score(winner)) if rival else None,
         winner.card,
-        cautions,
+        question.cautions,
         [name for name in question.goal.names if name in point],
     )
 
 
-def _rival(question: Question) -> tuple[Microstructure, list[str]]:
-    """The user's structure and any caution. It is refused now if the model would refuse it."""
+def _rival(question: Question) -> Microstructure:
+    """The user's structure. It is refused now if the model would refuse it."""
     settings, structure = question.settings, question.settings.compare
     if not isinstance(structure, Microstructure):
         structure = read_structure(structure, ReadOptions())
     rows = predict(
         question.predictor, [structure], question.fields_kA_m, material=settings.material
     )
-    structure = structure.resized(rows["cell_nm"].iloc[0])
-    if settings.needs_cards or not (flags := min(rows["outside"], key=len)):
-        return structure, []
-    return structure, [
-        f"The model flags {structure.name} ({flags[0]}), so it may have a better working point."
-    ]
+    if not settings.needs_cards and (flags := min(rows["outside"], key=len)):
+        question.cautions.append(
+            f"The model flags {structure.name} ({flags[0]}), so it may have a better working point."
+        )
+    return structure.resized(rows["cell_nm"].iloc[0])
 
 
 def _drafts(question: Question, search: TextureSearch) -> dict[Texture, Trial]:
@@ -125,7 +126,9 @@ def _drafts(question: Question, search: TextureSearch) -> dict[Texture, Trial]:
     if not drafts:
         raise PolyhpcError("the solver converged for none of the candidates; try another --seed.")
     if len(drafts) < len(textures):
-        note(f"{len(textures) - len(drafts)} candidates did not converge, and are left out")
+        question.cautions.append(
+            f"{len(textures) - len(drafts)} candidates did not converge, and are left out."
+        )
     return drafts
 
 
@@ -136,7 +139,6 @@ def _ranked(question: Question, drafts: dict[Texture, Trial]) -> list[tuple[Text
         leader, *_ = order = sorted(scores, key=lambda texture: scores[texture].rank())
         if not trials[leader].is_draft or scores[leader].shortfall > _HOPELESS:
             return [(texture, trials[texture], scores[texture]) for texture in order]
-        note(f"solving the whole card of {leader}")
         trials[leader] = question.trial(drafts[leader].structure, is_draft=False)
         draft, scores[leader] = _score(drafts[leader]), _score(trials[leader])
         for texture in (one for one in order if trials[one].is_draft):

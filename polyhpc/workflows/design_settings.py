@@ -2,20 +2,19 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, WithJsonSchema, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from polyhpc.cards.settings import Clauses
 from polyhpc.core.limits import MAX_FIELD_KA_M
 from polyhpc.core.load import FieldList, Preloads
 from polyhpc.learn.settings import PredictSettings
-from polyhpc.support.settings import listed
+from polyhpc.support.settings import TextOrObject, listed
 from polyhpc.workflows.datasheet_settings import CardUse
 
 # A range without a count is searched at this many values.
 RANGE_COUNT = 121
 Spread = Annotated[float, Field(ge=0, le=90)]
 Elongation = Annotated[float, Field(ge=0.1, le=10)]
-TextOrObject = Annotated[Any, WithJsonSchema({"type": "string"})]
 
 
 class DesignSettings(CardUse, PredictSettings):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.constants import mu_0
 
-from polyhpc.cards.card import Card, Origin, read_card
+from polyhpc.cards.card import Card, MaterialLaw, read_card
 from polyhpc.cards.settings import CardSettings
 from polyhpc.cards.sheet import cycles, sheet_rows
 from polyhpc.cards.spacing import Array, significant
@@ -22,7 +22,6 @@ from polyhpc.learn.prediction.predict import conditions_for
 from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.scope import FLUX_DENSITY, POLARISATION, PRELOAD, PRELOAD_AXIS, STRAIN, STROKE
 from polyhpc.structure.microstructure import Microstructure
-from polyhpc.support.progress import note
 from polyhpc.workflows.card import card
 from polyhpc.workflows.design_goal import Goal, Row, Score
 from polyhpc.workflows.design_settings import RANGE_COUNT, DesignSettings
@@ -46,7 +45,8 @@ class Question:
             )
         names = _OF_A_CARD if settings.needs_cards else predictor.quantities
         self.goal = Goal(settings, names, predictor.withheld)
-        self.fields_kA_m, rows = _working_points(predictor, settings)
+        self.cautions: list[str] = []
+        self.fields_kA_m, rows = _working_points(predictor, settings, self.cautions)
         self._inputs = dict(zip(scope.inputs, rows[0], strict=True))
         own_mpa = scope.physics.load.stress_mpa
         self.preloads_mpa = [own_mpa]
@@ -68,13 +68,11 @@ class Question:
         if not self.settings.needs_cards:
             return self._predicted(sample, fields_kA_m, preloads_mpa)
         table, flags = self._rough_table(sample)
-        unsaved = Origin.model_construct()  # type: ignore[call-arg]
-        rough = Card(table, unsaved, self.calibration)
-        rows = self.card_rows(rough, fields_kA_m, preloads_mpa)
+        rows = self.card_rows(MaterialLaw(table, self.calibration), fields_kA_m, preloads_mpa)
         return rows.assign(outside=[flags] * len(rows))
 
     def card_rows(
-        self, of: Card, fields_kA_m: Sequence[float], preloads_mpa: Sequence[float]
+        self, of: MaterialLaw, fields_kA_m: Sequence[float], preloads_mpa: Sequence[float]
     ) -> pd.DataFrame:
         """The card's data sheet. With an amplitude, the stroke and the loss are the swing's."""
         rows = sheet_rows(of, fields_kA_m, preloads_mpa, self.settings)
@@ -168,10 +166,10 @@ class CardTrial(Trial):
 
     def __init__(self, question: Question, structure: Microstructure, is_draft: bool) -> None:
         super().__init__(question, structure)
-        self.is_draft, solved = is_draft, functools.partial(card, side_by_side=True)
+        self.is_draft, solved = is_draft, card
         if is_draft:
             structure = structure.coarsened(max(max(structure.shape) / DRAFT_GRID, 1))
-            solved = functools.partial(solved, halvings=DRAFT_HALVINGS)
+            solved = functools.partial(card, halvings=DRAFT_HALVINGS)
         materials = question.conditions(0).materials
         self.card = solved(
             structure, CardSettings(like=question.settings.like), materials, VoxelSize()
@@ -188,13 +186,15 @@ class CardTrial(Trial):
         return question.goal.best(rows)
 
 
-def _working_points(predictor: Predictor, settings: DesignSettings) -> tuple[list[float], Array]:
+def _working_points(
+    predictor: Predictor, settings: DesignSettings, cautions: list[str]
+) -> tuple[list[float], Array]:
     """The fields, and the rows of the model's other inputs, that are allowed and trained on."""
     trained = predictor.trained_range
     asked = settings.fields_kA_m if predictor.model.physics.method.is_magnetic else None
-    fields = _within("fields_kA_m", asked, trained.fields_kA_m)
+    fields = _within("fields_kA_m", asked, trained.fields_kA_m, cautions)
     if PRELOAD in trained.inputs:
-        preloads = _within(PRELOAD, settings.stress_mpa, trained.inputs[PRELOAD])
+        preloads = _within(PRELOAD, settings.stress_mpa, trained.inputs[PRELOAD], cautions)
         usual = X_AXIS if settings.stress_mpa else trained.stress_direction
         axis = settings.stress_direction or usual
         settings = settings.model_copy(update={PRELOAD: preloads, PRELOAD_AXIS: axis})
@@ -207,7 +207,9 @@ def _working_points(predictor: Predictor, settings: DesignSettings) -> tuple[lis
     return fields, conditions
 
 
-def _within(key: str, asked: Sequence[float] | None, trained: Sequence[float]) -> list[float]:
+def _within(
+    key: str, asked: Sequence[float] | None, trained: Sequence[float], cautions: list[str]
+) -> list[float]:
     low, high = trained[0], trained[-1]
     if asked is None:
         # Evenly by rank, so closest where the campaign found it worth while.
@@ -217,5 +219,5 @@ def _within(key: str, asked: Sequence[float] | None, trained: Sequence[float]) -
     if not inside:
         raise InputError(f"{key}: the model was trained on {low:g} to {high:g}; stay within that.")
     if len(inside) < len(asked):
-        note(f"{key}: only the trained range of {low:g} to {high:g} is searched")
+        cautions.append(f"{key}: only the trained range of {low:g} to {high:g} was searched.")
     return inside

@@ -14,8 +14,9 @@ from polyhpc.physics.observables import piezomagnetic_matrices
 from polyhpc.solver.solve import Solver, solve
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.support.progress import Progress
-from polyhpc.workflows.datasheet import scale_cautions
+from polyhpc.workflows.datasheet import preloaded_cases
 from polyhpc.workflows.datasheet_settings import LineariseSettings
+from polyhpc.workflows.side_by_side import solve_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +46,20 @@ def linearise(
     solver: Solver = solve,
 ) -> tuple[list[Linearisation], list[str]]:
     """Solve a free sample by method `domains` at each preload and field. Also returns cautions."""
-    found = []
-    with Progress("preload", len(settings.stress_mpa), logged=False) as progress:
-        for stress_mpa in settings.stress_mpa:
-            keys = settings.model_dump() | {"field_order": "given", "stress_mpa": stress_mpa}
-            load = LoadPath.parse(keys)
-            case = Request(materials, load, Numerics(method="domains")).on(structure, size)
-            about = case.conditions.summary()
-            about |= {"field_direction": direction_text(load.field_direction)}
-            for one in solver(case, tangent=True):
-                matrices = piezomagnetic_matrices(np.asarray(one.tangent))
-                found.append(Linearisation(one.field_kA_m, *matrices, one.converged, about))
-            progress.advance()
-    cautions = scale_cautions(case, structure, size)
+    unloaded = Request(materials, LoadPath(), Numerics(method="domains")).on(structure, size)
+    cases, found = (
+        preloaded_cases(unloaded, settings, settings.fields_kA_m, settings.stress_mpa),
+        [],
+    )
+    with Progress("point", len(cases) * len(settings.fields_kA_m), logged=False) as progress:
+        sweeps = solve_each(cases, solver, lambda *_: progress.advance(), tangent=True)
+    for case, results in zip(cases, sweeps, strict=True):
+        about = case.conditions.summary()
+        about |= {"field_direction": direction_text(case.load.field_direction)}
+        for one in results:
+            matrices = piezomagnetic_matrices(np.asarray(one.tangent))
+            found.append(Linearisation(one.field_kA_m, *matrices, one.converged, about))
+    cautions = size.cautions(structure)
     if not all(one.converged for one in found):
         cautions.append("Not every point converged; do not rely on those that did not.")
     return found, cautions

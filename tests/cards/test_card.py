@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def test_a_porous_sample_s_card_along_a_diagonal_is_the_solver_s(tmp_path):
     polyhpc.save(structure, path := tmp_path / "porous.npz")
     done = command("card", path, "--direction", "1,1,0", "-o", tmp_path / "card.json")
     assert "the domain model does not hold" in done.stderr
-    assert "point" in done.stderr and (tmp_path / "card.json").stat().st_size < 1e6
+    assert done.stderr.count("point 1,") == 1 and (tmp_path / "card.json").stat().st_size < 1e6
     card, along = read_card(tmp_path / "card.json"), [1, 1, 0]
     points = [0, 3, 17, 70, 400], [-45, -6, 13]
     keys = {"field_direction": along, "stress_direction": along}
@@ -62,7 +63,7 @@ def test_a_saved_card_reads_back_whole(tmp_path):
 
 def test_a_calibration_is_carried_only_to_the_same_material():
     other = read_card("terfenol-d-rod").origin.model_copy(update={"structure": "another"})
-    carried = type(rod())(rod().table, other).like(read_card("terfenol-d-rod"))
+    carried = replace(rod(), origin=other).like(read_card("terfenol-d-rod"))
     assert carried.numbers.pinning_kA_m > 0 and "carried over" in carried.cautions([1], [-7])[0]
     crystal = polyhpc.generate(grid=2, grains=1, cell_um=10)
     with pytest.raises(InputError, match="calibrated for terfenol-d"):

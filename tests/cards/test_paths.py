@@ -8,7 +8,7 @@ import pytest
 from scipy.constants import mu_0
 
 import polyhpc
-from polyhpc.cards.paths import Specimen, along, steady_cycle
+from polyhpc.cards.paths import Specimen, along
 from polyhpc.cards.settings import Mounting
 from tests.cards.cards import KNOWN, rod, sine, steel, with_numbers
 from tests.support import command, json_lines
@@ -108,7 +108,7 @@ def test_the_strain_is_from_the_unloaded_sample_whatever_its_residual_stress():
 
 
 def test_a_demagnetised_sample_loses_nothing_under_a_cycling_stress():
-    rows = steady_cycle(with_numbers(rod(), **KNOWN), 0, -10, 0, 10)
+    rows = polyhpc.loop(with_numbers(rod(), **KNOWN), stress_mpa=-10, stress_amplitude_mpa=10)
     assert not rows["loss_J_m3"].any() and not rows["polarisation_T"].any()
     assert not rows["stroke"].abs().max() > 1e-15 and np.ptp(rows["strain"]) > 1e-4
 
@@ -118,11 +118,12 @@ def test_a_demagnetised_sample_loses_nothing_under_a_cycling_stress():
 def test_a_spring_and_an_open_circuit_meet_their_conditions(seed, spring_gpa, factor):
     card, _, field, stress = drawn(seed)
     mounting = Mounting(spring_gpa=spring_gpa, demagnetising_factor=factor)
-    rows = Specimen(card, mounting).follow(sine(2 * field + 800 * factor), -stress)
+    fields = sine(2 * field + 800 * factor)
+    rows = along(card, fields, np.full(len(fields), -stress), 1, mounting).table
     pushed = 1e3 * spring_gpa * (rows["strain"] - rows["strain"][0])
     assert rows["stress_mpa"].to_numpy() == pytest.approx(-stress - pushed, abs=1e-3)
     inside = rows["field_kA_m"] - factor * rows["polarisation_T"] / (1e3 * mu_0)
-    bare = Specimen(card).follow(inside, rows["stress_mpa"])
+    bare = along(card, inside, rows["stress_mpa"], 1, Mounting()).table
     for name in ("flux_density_T", "strain", "stroke"):
         assert rows[name].to_numpy() == pytest.approx(
             bare[name], abs=2e-3 * np.ptp(bare[name]) + 1e-9

@@ -68,19 +68,21 @@ def test_the_winner_its_rival_and_its_variations_have_their_simulated_strokes(
     assert lost["spread_deg", 9] < 0 < lost["spread_deg", 11]
 
 
-def test_a_users_objective_is_searched_within_ranges_and_limits():
-    found = polyhpc.design(
-        BULK,
-        "20:900",
-        "-20:-10",
-        maximise=lambda row: row.stroke * row["k33"],
-        require=["Youngs_GPa >= 30 GPa", "stroke>1000ppm"],
-        candidates=2,
-        min_spread_deg=15,
-        max_spread_deg=20,
-        min_elongation=1,
-        max_elongation=2,
-    )
+def test_a_users_objective_is_searched_within_ranges_and_limits(capsys):
+    with polyhpc.quiet(), pytest.warns(RuntimeWarning, match="only the trained range"):
+        found = polyhpc.design(
+            BULK,
+            "20:900",
+            "-20:-10",
+            maximise=lambda row: row.stroke * row["k33"],
+            require=["Youngs_GPa >= 30 GPa", "stroke>1000ppm"],
+            candidates=2,
+            min_spread_deg=15,
+            max_spread_deg=20,
+            min_elongation=1,
+            max_elongation=2,
+        )
+    assert not capsys.readouterr().err
     for key, (low, high) in {
         "spread_deg": (15, 20),
         "elongation": (1, 2),

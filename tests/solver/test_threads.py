@@ -27,7 +27,7 @@ CASES = {
 def on_idle_cores(monkeypatch):
     """Eight cores, however busy this machine is."""
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "8")
-    monkeypatch.setattr(threads, "_LOOK_EVERY_S", np.inf)
+    monkeypatch.setattr(threads.CoreUse, "SHORTEST_S", np.inf)
 
 
 def helpers():

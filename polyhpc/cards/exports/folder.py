@@ -25,7 +25,7 @@ def export(card: Card, folder: Path, settings: ExportSettings) -> tuple[list[Pat
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; a card is exported into a folder, so name one.")
     require_writable(folder / _RECORD)
-    measured = [curve.stress_mpa for curve in card.calibration.curves] if card.calibration else []
+    measured = card.calibration.stresses_mpa if card.calibration else np.empty(0)
     chosen = settings.stress_mpa or np.unique([0.0, *np.ravel(measured)])
     # As they stand in the files' names.
     stresses_mpa = list(dict.fromkeys(float(f"{stress:g}") + 0.0 for stress in chosen))
@@ -47,11 +47,7 @@ def export(card: Card, folder: Path, settings: ExportSettings) -> tuple[list[Pat
 def _readme(card: Card, files: Sequence[File], most_mpa: float, remarks: Sequence[str]) -> str:
     about = card.about()
     if card.calibration:
-        curves = card.calibration.curves
-        about["measured"] = (
-            f"up to {np.abs([curve.field_kA_m for curve in curves]).max():.3g} kA/m, at "
-            f"{span_text([curve.stress_mpa for curve in curves])} MPa; the rest is the model's"
-        )
+        about["measured"] = f"up to {card.calibration.range_text}; the rest is the model's"
     meaning = (
         "Field, stress and strain lie along the card's direction, and compression is negative. "
         "The curves and tables of B, H and strain have no hysteresis. The tables span "

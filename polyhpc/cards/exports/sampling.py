@@ -12,6 +12,7 @@ from polyhpc.cards.card import Card
 from polyhpc.cards.paths import Specimen
 from polyhpc.cards.spacing import Array, significant, spaced
 from polyhpc.core.limits import MAX_FIELD_KA_M
+from polyhpc.physics.observables import flux_density_T
 
 # For each axis, as a share of B itself or of the largest stroke.
 _TOLERANCE = 1e-3
@@ -108,9 +109,10 @@ def tables(card: Card, most_mpa: float) -> list[Table]:
 def _without_hysteresis(card: Card, fields_A_m: Array, stresses_mpa: Array) -> tuple[Array, Array]:
     """B and the strain, each [stresses, fields]."""
     fields, stresses = np.meshgrid(fields_A_m / 1e3, stresses_mpa)
-    rows = Specimen(card, pinned=False).follow(fields.ravel(), stresses.ravel())
-    flux, strain = rows[["flux_density_T", "strain"]].to_numpy().T.reshape(2, *fields.shape)
-    return flux + _SPARE_H_M * fields_A_m, strain
+    polarisation, strain = card.anhysteretic(fields.ravel(), stresses.ravel()).reshape(
+        2, *fields.shape
+    )
+    return flux_density_T(fields, polarisation) + _SPARE_H_M * fields_A_m, strain
 
 
 def _close_fields(card: Card) -> Array:

@@ -7,9 +7,11 @@ order. So a result is the same to the last bit, and threads can come and go duri
 import math
 import os
 import re
+import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psutil
@@ -20,31 +22,54 @@ from polyhpc.support.machine import usable_cores
 VOXELS_PER_THREAD = 2**14
 # Each part of a loop holds Python's lock for a few per cent of its time, so more would queue.
 MOST_THREADS = 16
-_LOOK_EVERY_S = 0.5
 
 Part = TypeVar("Part")
 Outcome = TypeVar("Outcome")
 
 
+def allowed_cores() -> int:
+    """The cores that this process and its children may keep busy, within `OMP_NUM_THREADS`."""
+    return min(_asked_threads() or usable_cores(), usable_cores())
+
+
 def most_threads(voxels: int) -> int:
-    """How many threads a case of this size may have, within `OMP_NUM_THREADS`."""
-    asked = re.match(r"\s*0*([1-9]\d*)", os.environ.get("OMP_NUM_THREADS", ""))
-    limit = int(asked[1]) if asked else MOST_THREADS
+    """How many threads a process may have, for cases of this size."""
+    limit = _asked_threads() or MOST_THREADS
     return max(1, min(limit, usable_cores(), voxels // VOXELS_PER_THREAD))
 
 
+def _asked_threads() -> int | None:
+    asked = re.match(r"\s*0*([1-9]\d*)", os.environ.get("OMP_NUM_THREADS", ""))
+    return int(asked[1]) if asked else None
+
+
 class Threads:
-    """Up to `most` threads, this one included. They leave the cores that other programs use."""
+    """Up to `most` threads, the callers' included. They leave the cores that other programs use."""
 
     def __init__(self, most: int = 1) -> None:
         self._most = self.count = most
         self._helpers = ThreadPoolExecutor(most, "polyhpc")
-        self._last_look = _Look() if most > 1 else None
+        self._last_use = CoreUse() if most > 1 else None
+        self._callers: set[int] = set()
+        self.stopped = threading.Event()
+        """Once it is set, each solve ends at its next loop."""
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """For solves that run at once, each on its own thread. They get equal shares."""
+        self._callers.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._callers.remove(threading.get_ident())
 
     def map(self, work: Callable[[Part], Outcome], parts: Sequence[Part]) -> list[Outcome]:
         """`work` of each part, in order. It must release Python's lock to gain anything."""
+        if self.stopped.is_set():
+            raise CancelledError
         self._fit_idle_cores()
-        if self.count == 1:
+        share = self.count // max(len(self._callers), 1)
+        if share <= 1:
             return [work(part) for part in parts]
         waiting = enumerate(parts)
         outcomes: list[Any] = [None] * len(parts)
@@ -53,7 +78,7 @@ class Threads:
             for place, part in waiting:
                 outcomes[place] = work(part)
 
-        helping = [self._helpers.submit(serve) for _ in range(min(self.count, len(parts)) - 1)]
+        helping = [self._helpers.submit(serve) for _ in range(min(share, len(parts)) - 1)]
         try:
             serve()
         finally:
@@ -63,16 +88,17 @@ class Threads:
         return outcomes
 
     def _fit_idle_cores(self) -> None:
-        if self._last_look and time.monotonic() > self._last_look.clock_s + _LOOK_EVERY_S:
-            before, now = self._last_look, _Look()
-            taken = (now.others_s - before.others_s) / (now.clock_s - before.clock_s)
-            # A core counts as idle while others use under half of it.
-            self.count = min(self._most, max(1, math.ceil(now.cores - taken - 0.5)))
-            self._last_look = now
+        before = self._last_use
+        if before and time.monotonic() > before.clock_s + CoreUse.SHORTEST_S:
+            self._last_use = now = CoreUse()
+            self.count = min(self._most, max(1, now.idle_since(before)))
 
 
-class _Look:
+class CoreUse:
     """How long other processes have run on the cores that this one may use."""
+
+    SHORTEST_S = 0.5
+    """Of a time over which two of these can be compared."""
 
     def __init__(self) -> None:
         each = psutil.cpu_times(percpu=True)
@@ -80,6 +106,11 @@ class _Look:
             each = [each[core] for core in os.sched_getaffinity(0) if core < len(each)]
         self.cores, self.clock_s = len(each), time.monotonic()
         self.others_s = sum(one.user + one.nice + one.system for one in each) - time.process_time()
+
+    def idle_since(self, before: "CoreUse") -> int:
+        """How many cores were idle. One counts as idle while others use under half of it."""
+        taken = (self.others_s - before.others_s) / (self.clock_s - before.clock_s)
+        return math.ceil(self.cores - taken - 0.5)
 
 
 def spans(count: int, length: int) -> list[slice]:
