@@ -19,6 +19,7 @@ def test_every_step_passes_and_leaves_nothing(tmp_path):
     rows = {row["step"]: row for row in json_lines(done)}
     assert list(rows) == list(STEPS) and all(row["passed"] for row in rows.values())
     assert 0 < rows["relax"]["error"] < 0.005 and 0 < rows["domains"]["error"] < 0.003
+    assert 0 < rows["card"]["error"] < 0.003 and rows["bulk-model"]["error"] < 1e-6
     assert rows["relax-speed"]["ms_per_label"] > 0 and rows["domains-speed"]["ms_per_label"] > 0
     assert not list(tmp_path.glob("polyhpc-check-*"))
 

@@ -9,7 +9,7 @@ from polyhpc.learn.explain.integrated_gradients import explain
 from polyhpc.learn.settings import ExplainSettings, TrainSettings
 from polyhpc.learn.training.train import train
 from polyhpc.workflows.check.campaign import filled_store
-from polyhpc.workflows.check.trial import Finding, Trial, compared
+from polyhpc.workflows.check.trial import Finding, Trial, compared, difference
 
 # Few enough that the two devices' rounding does not grow.
 _EPOCHS = 5
@@ -30,7 +30,7 @@ def check_training(trial: Trial) -> Finding:
     first, last = found[[0, -1]].tolist()
     text = f"loss {first:.3g} to {last:.3g} in {_EPOCHS} epochs"
     fell = {"passed": last < first, "found": text, "first_loss": first, "last_loss": last}
-    return compared(fell, _difference(found, losses("cpu", "model-on-cpu")), _TOLERANCE)
+    return compared(fell, difference(found, losses("cpu", "model-on-cpu")), _TOLERANCE)
 
 
 def check_explanation(trial: Trial) -> Finding:
@@ -44,8 +44,4 @@ def check_explanation(trial: Trial) -> Finding:
 
     found = attributions(trial.device)
     done = {"passed": True, "found": f"attributions of {len(found)} grains", "grains": len(found)}
-    return compared(done, _difference(found, attributions("cpu")), _TOLERANCE)
-
-
-def _difference(found: NDArray[np.float64], expected: NDArray[np.float64]) -> float:
-    return float(np.abs(found - expected).max() / np.abs(expected).max())
+    return compared(done, difference(found, attributions("cpu")), _TOLERANCE)

@@ -21,8 +21,10 @@ STEPS = {
     "campaign": "campaign:launch_a_campaign",
     "relax": "references:check_relax",
     "domains": "references:check_domains",
+    "card": "bulk:check_card",
     "train": "learning:check_training",
     "explain": "learning:check_explanation",
+    "bulk-model": "bulk:check_bulk_model",
     "relax-speed": "speed:time_relax",
     "domains-speed": "speed:time_domains",
 }

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 Finding = dict[str, Any]
 """`passed`, the words `found`, and the measurements in them by name."""
 
@@ -20,6 +23,13 @@ def convergence(solved: Iterable[Iterable[Any]]) -> Finding:
     each = [bool(result.converged) for results in solved for result in results]
     found = f"{sum(each)} of {len(each)} labels converged"
     return {"passed": all(each), "found": found, "labels": len(each), "converged": sum(each)}
+
+
+def difference(
+    found: NDArray[np.float64], expected: NDArray[np.float64], axis: Any = None
+) -> float:
+    """The largest, as a share of the largest expected value along `axis`, or by default of all."""
+    return float(np.max(np.abs(found - expected).max(axis) / np.abs(expected).max(axis)))
 
 
 def compared(finding: Finding, error: float, limit: float, reference: str = "the CPU") -> Finding:
