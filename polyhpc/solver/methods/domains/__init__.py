@@ -18,8 +18,7 @@ OPTIONS: tuple[str, ...] = ("slopes", "tangent")
 
 
 def solve_bytes(outline: Outline, **options: Any) -> int:
-    columns = 9 if options.get("tangent") else 2 if options.get("slopes") else 1
-    return DomainProblem(outline).bytes_per_voxel(columns) * outline.voxels
+    return DomainProblem(outline).bytes_per_voxel(**options) * outline.voxels
 
 
 def steps(grains: Grains, **options: Any) -> Iterator[Solution]:

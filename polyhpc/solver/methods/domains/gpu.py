@@ -16,7 +16,7 @@ from polyhpc.physics.mixture import Mixture, Mixtures
 from polyhpc.solver.backends import torch_tools
 from polyhpc.solver.backends.torch_tools import fused, stacked, volume_mean
 from polyhpc.solver.composite import Composite
-from polyhpc.solver.methods.domains import solve_bytes, torch_moments
+from polyhpc.solver.methods.domains import torch_moments
 from polyhpc.solver.methods.domains.problem import DomainProblem
 from polyhpc.solver.methods.domains.state import State
 from polyhpc.solver.methods.domains.sweep import solve_steps
@@ -27,7 +27,8 @@ _TIMES_THE_CPUS_MEMORY = 2
 
 
 def bytes_per_slot(outline: Outline, **options: bool) -> int:
-    return _TIMES_THE_CPUS_MEMORY * solve_bytes(outline, **options)
+    on_cpu = DomainProblem(outline).bytes_per_voxel(**options) * outline.voxels
+    return _TIMES_THE_CPUS_MEMORY * on_cpu
 
 
 def solve_stream(

@@ -65,8 +65,9 @@ class DomainProblem:
         self.strain = max(map(_largest_strain, own))
         self._require_resolvable(max(self.load.steps, key=lambda one: math.hypot(*one.field_kA_m)))
 
-    def bytes_per_voxel(self, columns: int = 1) -> int:
-        """Of a state with a secant or these columns of a tangent, and of its back end."""
+    def bytes_per_voxel(self, slopes: bool = False, tangent: bool = False) -> int:
+        """Of a state with a secant or the columns of a tangent, and of its back end."""
+        columns = 9 if tangent else 2 if slopes else 1
         pairs = 7 + (1 + columns) * (2 if self.has_multiplier else 1)
         of_phases = self.rows + len(Mixture._fields) if self.rows == 9 else 0
         return 4 * (pairs * self.rows + 25 + 4 + self.rows + 2 + of_phases + 2)
