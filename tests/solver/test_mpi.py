@@ -24,6 +24,7 @@ CASES = [
     ((13, 9, 7), {"boundary": "free", "stress_mpa": -50}),
     ((5, 2, 1), {"stiffness": "uniform"}),
     ((18, 34, 121), {"cell_nm": 4}),  # several rounds of transposes
+    ((131, 197, 1), {"cell_nm": 4}),  # the same for a map
 ]
 FIELDS = [900, 600]
 SIMULATE = ("simulate", REFERENCE / "fibre_odd.npz", "--fields=1000", "--json")

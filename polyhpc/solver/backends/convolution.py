@@ -6,8 +6,9 @@ caller is handed the x-planes of the result. The spectrum crosses memory four ti
 Threads, and the ranks of one node, share that spectrum. Other ranks transpose it a block at a time.
 
 FFTW's complex transforms vectorise far better than its real ones, so along y two neighbouring real
-columns are transformed as one complex column (see `columns`). Plans are
-estimated, not timed: here they are as fast, and a case gives the same bits on every run.
+columns are transformed as one complex column (see `columns`). A map, one voxel thick, has
+no columns to pair. It takes real transforms, and its loops run along x in place of z.
+Plans are estimated, not timed: here they are as fast, and a case gives the same bits on every run.
 """
 
 import math
@@ -24,9 +25,34 @@ from polyhpc.solver.backends.ranks import Array, Ranks, aligned_zeros
 # Small pieces stay in the cache, and large ones keep threads from waiting for Python's lock.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES, _PIECES = 2**18, 2**20, 32
 # Rows a power of two apart would all fall in the same cache sets.
-ROW_PADDING = 80
+ROW_PADDING, _MAP_PADDING = 80, 8
 
 Stage = Callable[[Array, int], Any]
+
+
+class Waves(NamedTuple):
+    """The wave vectors of a block: tables [row of `wave.AxisEntry`, wave number] for its axes."""
+
+    outer: Array
+    middle: Array
+    inner: Array
+    """It has each wave number twice, for a real and an imaginary part."""
+    is_map: bool
+    """If so the axes are y, z and x, and otherwise x, y and z."""
+
+    def entries(self) -> tuple[Any, Any, Any]:
+        """For x, y and z, with rows that broadcast over [outer, middle, inner]."""
+        outer, middle, inner = self.outer[:, :, None, None], self.middle[:, :, None], self.inner
+        return (inner, outer, middle) if self.is_map else (outer, middle, inner)
+
+    def modes(self, block: Array) -> Array:
+        """The block as [outer, middle, component, inner]."""
+        return block[:, :-ROW_PADDING].reshape(
+            len(block), self.middle.shape[1], -1, self.inner.shape[1]
+        )
+
+
+Multiply = Callable[[Array, Waves], Any]
 
 
 class _Layout(NamedTuple):
@@ -37,36 +63,57 @@ class _Layout(NamedTuple):
     """In a piece."""
     waves: int
     """Values of ky in a block."""
-    even_nz: int
+    depth: int
+    """Values of kz, with a spare one if the columns could not otherwise pair up."""
+
+    @property
+    def is_map(self) -> bool:
+        return self.depth == 1
 
     @property
     def row(self) -> int:
-        """For one x, a block has rows [ky, component] of interleaved complex numbers."""
-        return self.waves * self.components * 2 * self.even_nz
-
-    def modes(self, block: Array) -> Array:
-        return block[:, : self.row].reshape(len(block), self.waves, self.components, -1)
+        """For one x, a block has this many real and imaginary parts, interleaved."""
+        return self.waves * self.components * 2 * self.depth
 
     def as_complex(self, block: Array) -> Array:
-        return self.modes(block).view(np.result_type(self.dtype, 1j))[..., : self.shape[2]]
+        """A block of the spectrum as [x, ky, component, kz]. A map's holds ky last."""
+        values = block[:, : self.row].view(np.result_type(self.dtype, 1j))
+        if self.is_map:
+            return values.reshape(len(block), self.components, self.waves, 1).swapaxes(1, 2)
+        return values.reshape(len(block), self.waves, self.components, -1)[..., : self.shape[2]]
+
+    def waves_from(self, first_ky: int, axes: Sequence[Array]) -> Waves:
+        """Padding repeats real modes."""
+        nx = self.shape[0] + _MAP_PADDING * self.is_map
+        numbers = range(nx), range(first_ky, first_ky + self.waves), range(self.depth)
+        xs, ys, zs = (
+            table.take(each, 1, mode="wrap").astype(self.dtype)
+            for table, each in zip(axes, numbers, strict=True)
+        )
+        outer, middle, inner = (ys, zs, xs) if self.is_map else (xs, ys, zs)
+        return Waves(outer, middle, inner.repeat(2, 1), self.is_map)
 
 
 class Convolution:
     def __init__(
-        self, shape: tuple[int, int, int], components: int, dtype: np.dtype, ranks: Ranks
+        self, axes: Sequence[Array], components: int, dtype: np.dtype, ranks: Ranks
     ) -> None:
-        nx, ny, nz = shape
-        own_x, half_ny, even_nz = ranks.planes(nx), ny // 2 + 1, nz + nz % 2
-        line_bytes = dtype.itemsize * components * even_nz
+        """`axes` are the rows of `wave.AxisEntry` for x, y and z, in FFT order."""
+        nx, ny, nz = (table.shape[1] for table in axes)
+        own_x, half_ny, depth = ranks.planes(nx), ny // 2 + 1, nz + nz % 2 if nz > 1 else 1
+        line_bytes = dtype.itemsize * components * depth
         piece_bytes = line_bytes * nx * ny // (_PIECES * ranks.size)
         lines = min(max(piece_bytes, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES) // line_bytes
         planes = max(n for n in range(1, max(1, lines // ny) + 1) if len(own_x) % n == 0)
         rounds = math.ceil(half_ny / (ranks.size * max(1, lines // (2 * nx))))
-        self.waves = math.ceil(half_ny / (ranks.size * rounds))
+        waves = math.ceil(half_ny / (ranks.size * rounds))
+        waves += waves * depth % 2  # FFTW's plans need every block to start on 16 bytes.
         self.piece_voxels = planes * ny * nz
-        self._layout = layout = _Layout(shape, components, dtype, planes, self.waves, even_nz)
+        self._layout = layout = _Layout((nx, ny, nz), components, dtype, planes, waves, depth)
         self._ranks, self._first_planes = ranks, range(0, len(own_x), planes)
-        self._scale = dtype.type(0.5 / (nx * ny * nz))
+        self._scale = dtype.type(1 / (nx * ny * nz))
+        firsts = range(ranks.rank * waves, rounds * ranks.size * waves, ranks.size * waves)
+        self._waves = [layout.waves_from(first, axes) for first in firsts]
 
         row = layout.row + ROW_PADDING
         shared = ranks.shared_zeros((rounds, ranks.size, nx, row), dtype)
@@ -80,22 +127,13 @@ class Convolution:
             self._spectrum, self._first_x = shared, own_x.start
             self._blocks = list(shared[:, ranks.rank])
         self._complex_blocks = [layout.as_complex(block) for block in self._blocks]
-        self._own = _Workspace(layout, self._complex_blocks[0])
+        workspace = _MapWorkspace if layout.is_map else _VolumeWorkspace
+        self._own = workspace(layout, self._spectrum, self._complex_blocks[0])
 
-    def modes(self, block: Array) -> Array:
-        """A block as [kx, ky, component, real and imaginary parts along kz]."""
-        return self._layout.modes(block)
-
-    def padded(self, axes: Sequence[Array]) -> list[Array]:
-        """Tables [row, wave number] for x, y and z, with a column for each one of `modes`."""
-        xs, ys, zs = axes
-        # Padding repeats real modes, and each kz stands for a real and an imaginary part.
-        ys = ys.take(range(len(self._spectrum) * self._ranks.size * self.waves), 1, mode="wrap")
-        zs = zs.take(range(self._layout.even_nz), 1, mode="wrap").repeat(2, 1)
-        return [np.ascontiguousarray(table, self._layout.dtype) for table in (xs, ys, zs)]
-
-    def __call__(self, fill: Stage, multiply: Stage, drain: Stage) -> tuple[list[Any], list[Any]]:
-        """The stages get a piece and its first voxel, or a block and its first ky.
+    def __call__(
+        self, fill: Stage, multiply: Multiply, drain: Stage
+    ) -> tuple[list[Any], list[Any]]:
+        """The stages get a piece and its first voxel, or a block and its wave vectors.
 
         Threads call them side by side. Returns what `fill` and `drain` gave for each piece.
         """
@@ -107,62 +145,108 @@ class Convolution:
         return filled, each(lambda x: self._backward(drain, x), self._first_planes)
 
     def _forward(self, fill: Stage, x: int) -> Any:
-        own = self._own
-        outcome = fill(own.piece, x * own.plane_voxels)
-        if own.wide_and_narrow:
-            own.columns.fill(0)  # the spare column still holds the last piece's transform
-            np.copyto(*own.wide_and_narrow)
-        own.along_y[0].execute()
-        split_columns(own.columns, *own.sizes, self._spectrum, self._first_x + x, self._scale)
+        outcome = fill(self._own.piece, x * self._own.plane_voxels)
+        self._own.forward(self._first_x + x, self._scale)
         return outcome
 
-    def _multiply(self, multiply: Stage, turn: int) -> None:
+    def _multiply(self, multiply: Multiply, turn: int) -> None:
         block, modes, ranks = self._blocks[turn], self._complex_blocks[turn], self._ranks
-        forward, backward = self._own.along_xz
-        forward.update_arrays(modes, modes)
-        backward.update_arrays(modes, modes)
         if self._by_messages:
             ranks.collect_planes(self._spectrum[turn], block)
-        forward.execute()
-        multiply(block, (turn * ranks.size + ranks.rank) * self.waves)
-        backward.execute()
+        self._own.across(block, modes, lambda found: multiply(found, self._waves[turn]))
         if self._by_messages:
             ranks.return_planes(block, self._spectrum[turn])
 
     def _backward(self, drain: Stage, x: int) -> Any:
-        own = self._own
-        join_columns(own.columns, *own.sizes, self._spectrum, self._first_x + x)
-        own.along_y[1].execute()
-        if own.wide_and_narrow:
-            np.copyto(*own.wide_and_narrow[::-1])
-        return drain(own.piece, x * own.plane_voxels)
+        self._own.backward(self._first_x + x)
+        return drain(self._own.piece, x * self._own.plane_voxels)
 
 
-class _Workspace(threading.local):
-    """A piece and the plans. Each thread makes its own, when it first uses them."""
+class _VolumeWorkspace(threading.local):
+    """A piece and the plans. Each thread makes its own, when it first uses them.
 
-    def __init__(self, layout: _Layout, modes: Array) -> None:
-        (_, ny, nz), components, dtype, planes, waves, even_nz = layout
-        self.sizes, self.plane_voxels = (planes, ny, even_nz, waves), ny * nz
+    `forward` and `backward` transform along y, between the piece and the spectrum from plane x on.
+    """
 
-        # Real space: a row a component. Columns pair up, so an odd nz needs a wider copy.
-        def rows(length: int) -> Array:
-            return aligned_zeros((components, planes * ny * length + ROW_PADDING), dtype)
-
-        self.piece = rows(nz)
-        self.columns = rows(even_nz) if even_nz > nz else self.piece
-        voxels, columns = (
-            each[:, :-ROW_PADDING].reshape(components, planes, ny, -1)
-            for each in (self.piece, self.columns)
-        )
-        self.wide_and_narrow = (columns[..., :nz], voxels) if even_nz > nz else None
+    def __init__(self, layout: _Layout, spectrum: Array, modes: Array) -> None:
+        (_, ny, nz), _, dtype, planes, waves, depth = layout
+        self._sizes, self.plane_voxels = (planes, ny, depth, waves, spectrum), ny * nz
+        self.piece, voxels = _real_rows(layout, nz)
+        # Columns pair up, so an odd nz needs a wider copy.
+        self._columns, columns = _real_rows(layout, depth) if depth > nz else (self.piece, voxels)
+        self._wide_and_narrow = (columns[..., :nz], voxels) if depth > nz else None
         pairs = columns.view(np.result_type(dtype, 1j))
-        self.along_y, self.along_xz = _plans(pairs, axes=(2,)), _plans(modes, axes=(0, 3))
+        self._along_y, self._along_xz = _plans(pairs, pairs, (2,)), _plans(modes, modes, (0, 3))
+
+    def forward(self, x: int, scale: Any) -> None:
+        if self._wide_and_narrow:
+            self._columns.fill(0)  # the spare column still holds the last piece's transform
+            np.copyto(*self._wide_and_narrow)
+        self._along_y[0].execute()
+        split_columns(self._columns, *self._sizes, x, scale / 2)
+
+    def backward(self, x: int) -> None:
+        join_columns(self._columns, *self._sizes, x)
+        self._along_y[1].execute()
+        if self._wide_and_narrow:
+            np.copyto(*self._wide_and_narrow[::-1])
+
+    def across(self, block: Array, modes: Array, multiply: Callable[[Array], Any]) -> None:
+        """Transform a block, whose complex view is `modes`, along the other axes and back."""
+        for plan in self._along_xz:
+            plan.update_arrays(modes, modes)
+        self._along_xz[0].execute()
+        multiply(block)
+        self._along_xz[1].execute()
 
 
-def _plans(array: Array, axes: tuple[int, ...]) -> list[pyfftw.FFTW]:
-    """Forward and backward, in place. Estimating a plan leaves the array as it is."""
+class _MapWorkspace(threading.local):
+    """The same for a grid that is one voxel thick."""
+
+    def __init__(self, layout: _Layout, spectrum: Array, modes: Array) -> None:
+        (nx, ny, _), components, dtype, self._planes, waves, _ = layout
+        self.plane_voxels, blocks = ny, math.prod(spectrum.shape[:2])
+        self.piece, voxels = _real_rows(layout, 1)
+        lines = aligned_zeros((components, self._planes, blocks, 2 * waves), dtype)
+        halves = lines.reshape(components, self._planes, -1).view(np.result_type(dtype, 1j))
+        self._along_y = _plans(voxels[..., 0], halves[..., : ny // 2 + 1], (2,))
+        # Both are [block, x, component, ky].
+        self._lines = lines.swapaxes(0, 2)
+        self._spectrum = spectrum[..., : layout.row].reshape(blocks, -1, components, 2 * waves)
+        # Along x it transposes too, which is twice as fast as a transform in place.
+        self._turned = aligned_zeros(
+            (waves, 2 * components * (nx + _MAP_PADDING) + ROW_PADDING), dtype
+        )
+        turned = self._turned[:, :-ROW_PADDING].view(modes.dtype).reshape(waves, components, 1, -1)
+        self._along_x = _plans(modes, np.moveaxis(turned[..., :nx], 3, 0), (0,))
+
+    def forward(self, x: int, scale: Any) -> None:
+        self._along_y[0].execute()
+        np.multiply(self._lines, scale, self._spectrum[:, x : x + self._planes])
+
+    def backward(self, x: int) -> None:
+        np.copyto(self._lines, self._spectrum[:, x : x + self._planes])
+        self._along_y[1].execute()
+
+    def across(self, block: Array, modes: Array, multiply: Callable[[Array], Any]) -> None:
+        forward, backward = self._along_x
+        forward.update_arrays(modes, forward.output_array)
+        backward.update_arrays(backward.input_array, modes)
+        forward.execute()
+        multiply(self._turned)
+        backward.execute()
+
+
+def _real_rows(layout: _Layout, nz: int) -> tuple[Array, Array]:
+    """A piece with a row for each component, and its view as [component, x, y, z]."""
+    shape = layout.planes, layout.shape[1], nz
+    rows = aligned_zeros((layout.components, math.prod(shape) + ROW_PADDING), layout.dtype)
+    return rows, rows[:, :-ROW_PADDING].reshape(-1, *shape)
+
+
+def _plans(values: Array, modes: Array, axes: tuple[int, ...]) -> list[pyfftw.FFTW]:
+    """Forward and backward. Estimating a plan leaves the arrays as they are."""
     return [
-        pyfftw.FFTW(array, array, axes, direction, flags=("FFTW_ESTIMATE",))
-        for direction in ("FFTW_FORWARD", "FFTW_BACKWARD")
+        pyfftw.FFTW(values, modes, axes, "FFTW_FORWARD", flags=("FFTW_ESTIMATE",)),
+        pyfftw.FFTW(modes, values, axes, "FFTW_BACKWARD", flags=("FFTW_ESTIMATE",)),
     ]

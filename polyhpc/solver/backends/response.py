@@ -8,7 +8,7 @@ import numpy as np
 from polyhpc.physics import wave
 from polyhpc.physics.constants import Constants, whole_tensor
 from polyhpc.solver.backends import spectral
-from polyhpc.solver.backends.convolution import Convolution, Stage
+from polyhpc.solver.backends.convolution import Convolution, Stage, Waves
 from polyhpc.solver.backends.ranks import Array, Ranks
 
 
@@ -21,11 +21,9 @@ class Response:
     def __init__(
         self, axes: Sequence[Array], c: Constants, dtype: np.dtype, ranks: Ranks, rows: int = 8
     ) -> None:
-        """`axes` are the rows of `wave.AxisEntry` for x, y and z, in FFT order."""
-        nx, ny, nz = (table.shape[1] for table in axes)
-        self._convolution = Convolution((nx, ny, nz), rows, dtype, ranks)
-        self._has_pressure = rows == 9
-        self._axes = self._convolution.padded(axes)
+        """`axes` are those of a `Convolution`."""
+        self._convolution = Convolution(axes, rows, dtype, ranks)
+        self._has_pressure, self._dtype = rows == 9, dtype
         self._constants = Constants(*np.array(c, dtype))
         self.piece_voxels = self._convolution.piece_voxels
 
@@ -36,21 +34,16 @@ class Response:
     def full_stress(self, fill: Stage, voxels: int) -> Array:
         """[xx yy zz yz xz xy, this rank's voxels]: the stress with its pressure and the preload."""
         c, count = self._constants, self.piece_voxels
-        xs, ys, zs = self._axes
-        stress = np.zeros((6, voxels), xs.dtype)
+        stress = np.zeros((6, voxels), self._dtype)
 
-        def with_pressure(block: Array, first: int) -> None:
+        def with_pressure(block: Array, waves: Waves) -> None:
             """It goes in the first row, since the field is not wanted."""
-            modes = self._convolution.modes(block)
-            at = wave.mode(
-                tuple(xs[:, :, None, None]),
-                tuple(ys[:, first : first + modes.shape[1], None]),
-                tuple(zs),
-            )
+            modes = waves.modes(block)
+            at = wave.mode(*waves.entries())
             _, dilation = wave.compatible_strain(
                 tuple(modes[:, :, 3:].transpose(2, 0, 1, 3)), at, c
             )
-            self._respond(block, first)
+            self._respond(block, waves)
             modes[:, :, 0] = c.bulk * dilation
 
         def keep(piece: Array, first: int) -> None:
@@ -60,6 +53,6 @@ class Response:
         self._convolution(fill, self._respond if self._has_pressure else with_pressure, keep)
         return stress
 
-    def _respond(self, block: Array, first: int) -> None:
+    def _respond(self, block: Array, waves: Waves) -> None:
         loop = spectral.respond_with_pressure if self._has_pressure else spectral.respond
-        loop(block, first, self._convolution.waves, *self._axes, self._constants)
+        loop(block, *waves, self._constants)

@@ -1,5 +1,6 @@
 """The CPU's loops over wave vectors. Each changes a block of a `Convolution` in place.
 
+They take its `Waves` spread out, which Numba passes more quickly than a tuple.
 Indices are unsigned, because Numba's check for a negative one stops a loop from being vectorised.
 """
 
@@ -20,24 +21,31 @@ def four(field: Array, i: Any) -> Any:
 
 @inlined
 def _line(block: Array, line: int, waves: int, length: int) -> Any:
-    """One (kx, ky) of a block. With two nested loops instead, LLVM would test for overlap across
+    """One inner line of a block. With two nested loops instead, LLVM would test for overlap across
     several lines at once, find some, and fall back on scalar code.
     """
     x, y = divmod(line, waves)
     return x, y, block[x, y * length :]
 
 
+@inlined
+def _mode(of_line: Any, inner: Any, is_map: bool) -> wave.Mode:
+    outer, middle = of_line
+    x, y, z = (inner, outer, middle) if is_map else (outer, middle, inner)
+    return wave.mode(x, y, z)
+
+
 @bare_kernel
 def respond(
-    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, c: Constants
+    block: Array, outer: Array, middle: Array, inner: Array, is_map: bool, c: Constants
 ) -> None:
     """Turn the spectra of m and the eigenstrain into those of the field and the stress."""
-    n, u = zs.shape[1], np.uint64
+    waves, n, u = middle.shape[1], inner.shape[1], np.uint64
     for line in range(len(block) * waves):
         x, y, b = _line(block, line, waves, 8 * n)
-        along_x, along_y = four(xs, x), four(ys, first_wave + y)
+        of_line = four(outer, x), four(middle, y)
         for z in range(n):
-            at = wave.mode(along_x, along_y, four(zs, z))
+            at = _mode(of_line, four(inner, z), is_map)
             i0, i1, i2, i3 = u(z), u(z + n), u(z + 2 * n), u(z + 3 * n)
             i4, i5, i6, i7 = u(z + 4 * n), u(z + 5 * n), u(z + 6 * n), u(z + 7 * n)
             b[i0], b[i1], b[i2] = wave.magnetic_field((b[i0], b[i1], b[i2]), at)
@@ -47,15 +55,15 @@ def respond(
 
 @bare_kernel
 def respond_with_pressure(
-    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, c: Constants
+    block: Array, outer: Array, middle: Array, inner: Array, is_map: bool, c: Constants
 ) -> None:
     """The same with a ninth row, for the mean normal components."""
-    n, u = zs.shape[1], np.uint64
+    waves, n, u = middle.shape[1], inner.shape[1], np.uint64
     for line in range(len(block) * waves):
         x, y, b = _line(block, line, waves, 9 * n)
-        along_x, along_y = four(xs, x), four(ys, first_wave + y)
+        of_line = four(outer, x), four(middle, y)
         for z in range(n):
-            at = wave.mode(along_x, along_y, four(zs, z))
+            at = _mode(of_line, four(inner, z), is_map)
             i0, i1, i2, i3, i4 = u(z), u(z + n), u(z + 2 * n), u(z + 3 * n), u(z + 4 * n)
             i5, i6, i7, i8 = u(z + 5 * n), u(z + 6 * n), u(z + 7 * n), u(z + 8 * n)
             b[i0], b[i1], b[i2] = wave.magnetic_field((b[i0], b[i1], b[i2]), at)
@@ -65,15 +73,15 @@ def respond_with_pressure(
 
 @bare_kernel
 def relieve(
-    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, c: Constants
+    block: Array, outer: Array, middle: Array, inner: Array, is_map: bool, c: Constants
 ) -> None:
     """Turn the spectrum of a stress into that of its `wave.relieving_strain`, in six rows."""
-    n, u = zs.shape[1], np.uint64
+    waves, n, u = middle.shape[1], inner.shape[1], np.uint64
     for line in range(len(block) * waves):
         x, y, b = _line(block, line, waves, 6 * n)
-        along_x, along_y = four(xs, x), four(ys, first_wave + y)
+        of_line = four(outer, x), four(middle, y)
         for z in range(n):
-            at = wave.mode(along_x, along_y, four(zs, z))
+            at = _mode(of_line, four(inner, z), is_map)
             i0, i1, i2 = u(z), u(z + n), u(z + 2 * n)
             i3, i4, i5 = u(z + 3 * n), u(z + 4 * n), u(z + 5 * n)
             strain, trace = wave.relieving_strain((b[i0], b[i1], b[i2], b[i3], b[i4]), b[i5], at, c)
@@ -83,13 +91,13 @@ def relieve(
 
 @bare_kernel
 def smooth(
-    block: Array, first_wave: int, waves: int, xs: Array, ys: Array, zs: Array, shift: float
+    block: Array, outer: Array, middle: Array, inner: Array, is_map: bool, shift: float
 ) -> None:
-    n, u = zs.shape[1], np.uint64
+    waves, n, u = middle.shape[1], inner.shape[1], np.uint64
     for line in range(len(block) * waves):
         x, y, b = _line(block, line, waves, 3 * n)
-        along_x, along_y = four(xs, x), four(ys, first_wave + y)
+        of_line = four(outer, x), four(middle, y)
         for z in range(n):
-            at = wave.mode(along_x, along_y, four(zs, z))
+            at = _mode(of_line, four(inner, z), is_map)
             i0, i1, i2 = u(z), u(z + n), u(z + 2 * n)
             b[i0], b[i1], b[i2] = wave.smoothed((b[i0], b[i1], b[i2]), at, shift)

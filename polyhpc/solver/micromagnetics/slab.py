@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from polyhpc.physics.constants import Constants, energy_unit_J_m3
 from polyhpc.solver.backends import spectral
-from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution, Stage
+from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution, Multiply, Stage, Waves
 from polyhpc.solver.backends.grains import Grains
 from polyhpc.solver.backends.ranks import Array, aligned_zeros
 from polyhpc.solver.backends.response import Response
@@ -31,8 +31,7 @@ class Slab:
         self.ranks, self.dtype, self.voxels = ranks, problem.dtype, grains.ids.size
         self.planes = ranks.planes(problem.shape[0])
         self._response = Response(problem.axes, problem.constants, self.dtype, ranks)
-        self._filter = Convolution(problem.shape, 3, self.dtype, ranks)
-        self._axes = self._filter.padded(problem.axes)
+        self._filter = Convolution(problem.axes, 3, self.dtype, ranks)
 
         orientation, ids = self.new_field(4), grains.ids.reshape(-1)
         quaternions = np.ascontiguousarray(grains.quaternions.T, self.dtype)
@@ -107,9 +106,9 @@ class Slab:
 
         Returns the mean of what `use(piece, first voxel, count)` does.
         """
-        arguments = self._filter.waves, *self._axes, self.dtype.type(shift)
+        by = self.dtype.type(shift)
         return self.mean(
-            self._filtered(vector, lambda block, ky: spectral.smooth(block, ky, *arguments), use)
+            self._filtered(vector, lambda block, waves: spectral.smooth(block, *waves, by), use)
         )
 
     def weigh(self, vector: Array, gain: Callable[[Array], Array], out: Array) -> None:
@@ -151,16 +150,14 @@ class Slab:
         count = self._response.piece_voxels
         return lambda piece, first: loops.sources(state, *self._crystals, piece, first, count)
 
-    def _times(self, gain: Callable[[Array], Array]) -> Stage:
-        xs, ys, zs = (table[1] for table in self._axes)
-        xz, waves = xs[:, None, None, None] + zs, self._filter.waves
-
-        def multiply(block: Array, ky: int) -> None:
-            self._filter.modes(block)[...] *= gain(xz + ys[ky : ky + waves, None, None])
+    def _times(self, gain: Callable[[Array], Array]) -> Multiply:
+        def multiply(block: Array, waves: Waves) -> None:
+            x, y, z = (entry[1] for entry in waves.entries())
+            waves.modes(block)[...] *= gain(x + z + y)[:, :, None]
 
         return multiply
 
-    def _filtered(self, vector: Array, multiply: Stage, use: Callable[..., Any]) -> list[Any]:
+    def _filtered(self, vector: Array, multiply: Multiply, use: Callable[..., Any]) -> list[Any]:
         count = self._filter.piece_voxels
         return self._filter(
             lambda piece, first: np.copyto(piece[:, :count], vector[:3, first : first + count]),

@@ -84,8 +84,8 @@ class ElasticBox:
         self._moduli = lanes.named(blocks.by_material(reduced), Moduli)
         unused = Constants(*[0.0] * len(Constants._fields))
         self._medium = Constants(*np.array(in_medium(unused._replace(third=1 / 3), medium), "f4"))
-        self._convolution = Convolution(blocks.outline.shape, 6, np.dtype(np.float32), blocks.ranks)
-        self._axes = self._convolution.padded(corner_axes(blocks.outline))
+        axes = corner_axes(blocks.outline)
+        self._convolution = Convolution(axes, 6, np.dtype(np.float32), blocks.ranks)
         self._stress, self._relief, self._along, self._effect = (blocks.zeros(6) for _ in range(4))
 
     def relaxed(self, mean_strain: Sequence[float]) -> tuple[Array, int, float]:
@@ -125,10 +125,10 @@ class ElasticBox:
 
     def _relieve(self) -> None:
         """Find the compatible strain that would balance the stress in the uniform medium."""
-        count, waves = self._convolution.piece_voxels, self._convolution.waves
+        count = self._convolution.piece_voxels
         self._convolution(
             filling(self._stress, count),
-            lambda block, first: spectral.relieve(block, first, waves, *self._axes, self._medium),
+            lambda block, waves: spectral.relieve(block, *waves, self._medium),
             draining(self._relief, count),
         )
 
