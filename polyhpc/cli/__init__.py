@@ -1,5 +1,7 @@
 """The `polyhpc` command. Each command imports its heavy libraries only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -58,6 +60,8 @@ def main() -> None:
     if launched().is_single:
         # conda's HDF5 loads UCX, which spends 0.4 s on hooks that serve only ranks on a network.
         os.environ.setdefault("UCX_MEM_EVENTS", "no")
+    # Python's last garbage collections would take a second once torch is loaded.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="polyhpc")
     except PolyhpcError as error:
