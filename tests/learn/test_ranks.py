@@ -46,23 +46,19 @@ def assert_matches(run, single):
     np.testing.assert_allclose(widths, expected, rtol=1e-2, equal_nan=False)
 
 
-def test_two_ranks_learn_an_energy_as_one_does(bulk_store, tmp_path):
+def test_two_ranks_under_torchrun_learn_an_energy_as_one_does(bulk_store, tmp_path):
     # At the default rate, so few steps magnify the ranks' different rounding.
     keys = "intervals: false\nmembers: 2\nlearning_rate: 3e-3\n"
     (config := tmp_path / "train.yaml").write_text(UNEVEN + keys)
-    flags = ["-o", tmp_path / "two", "--config", config]
-    polyhpc("train", bulk_store, *flags, launcher=TORCHRUN)
+    flags = ["-o", tmp_path / "two", "--config", config, "--json"]
+    done = polyhpc("train", bulk_store, *flags, launcher=TORCHRUN)
+    [metrics] = json_lines(done)
+    assert metrics.pop("slopes") and metrics["ranks"] == 2
+    assert metrics == runs.read_metrics(tmp_path / "two")
+    assert done.stderr.count("epoch 4/4") == 1
     train(bulk_store, tmp_path / "one", TrainSettings.from_yaml(config))
     one, two = (runs.read_predictions(tmp_path / run)["stroke_predicted"] for run in ("one", "two"))
     np.testing.assert_allclose(two, one, atol=2e-6)
-
-
-def test_two_gloo_ranks_under_torchrun_match_one_process(store, single, tmp_path):
-    flags = ["-o", tmp_path, "--config", single / "train.yaml", "--json"]
-    done = polyhpc("train", store, *flags, launcher=TORCHRUN)
-    assert json_lines(done) == [runs.read_metrics(tmp_path)]
-    assert done.stderr.count("epoch 4/4") == 1
-    assert_matches(tmp_path, single)
 
 
 @pytest.mark.slurm

@@ -74,7 +74,10 @@ def test_the_scores_foretell_the_errors_on_new_structures(copied, bulk_store, mo
     assert np.mean(inside) > 0.8
 
 
-def test_train_scores_a_finished_run_and_says_when_its_test_part_is_small(copied, bulk_store):
+def test_train_scores_a_finished_run_and_says_when_its_test_part_is_small(
+    copied, bulk_store, monkeypatch
+):
+    monkeypatch.setattr(slopes, "FEWEST_POINTS", 1)
     config = copied.with_name("settings.yaml")
     config.write_text(json.dumps(runs.read_metrics(copied)["settings"]))
     printed = command("train", bulk_store, "-o", copied, "--config", config).stdout

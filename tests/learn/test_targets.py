@@ -24,6 +24,7 @@ from polyhpc.learn.scope import Scope
 from polyhpc.learn.training.train import train
 from polyhpc.physics.self_consistent import self_consistent
 from polyhpc.structure.orientation import from_bunge, to_bunge
+from polyhpc.workflows import slopes
 from tests.learn.bulk import FIELDS, PRELOADS, rod, swept
 from tests.learn.cases import settings, solved, structure, write_store
 from tests.phases.structures import RESIN
@@ -130,6 +131,12 @@ def test_a_model_of_one_preload_refuses_another(run):
         polyhpc.predict(run, structure(0), stress_mpa=-7)
 
 
+@pytest.fixture(scope="module")
+def small_store(tmp_path_factory):
+    cases = [case for index in range(3) for case in swept(index)]
+    return write_store(tmp_path_factory.mktemp("small") / "store", cases)
+
+
 @pytest.mark.parametrize(
     ("asked", "learned"),
     [
@@ -139,13 +146,14 @@ def test_a_model_of_one_preload_refuses_another(run):
         (["mean_m", "strain_xy"], ["m_x", "m_y", "m_z", "strain_xy"]),
     ],
 )
-def test_targets_are_chosen_by_name(asked, learned, bulk_store, tmp_path):
+def test_targets_are_chosen_by_name(asked, learned, small_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(slopes, "FEWEST_POINTS", 1)
     flags = [word for name in asked for word in ("--target", name)]
-    printed = command("train", bulk_store, "-o", tmp_path, "--epochs", 1, "--no-intervals", *flags)
+    printed = command("train", small_store, "-o", tmp_path, "--epochs", 1, "--no-intervals", *flags)
     assert list(runs.read_metrics(tmp_path)["targets"]) == learned
     assert "of range" in printed.stdout
     command("report", tmp_path, "-o", tmp_path / "page.html", "--target", learned[-1])
-    refusal = command("train", bulk_store, "-o", tmp_path, "--epochs", 1, status=2)
+    refusal = command("train", small_store, "-o", tmp_path, "--epochs", 1, status=2)
     assert "other labels or targets" in refusal.stderr
 
 

@@ -134,19 +134,21 @@ def test_a_killed_run_resumes_exactly_though_the_store_has_grown(tmp_path):
     assert resumed.drop(columns="seconds").equals(whole.drop(columns="seconds"))
 
 
-def test_a_run_that_is_stopped_while_it_calibrates_resumes_exactly(store, tmp_path):
-    wanted, stopped = settings(epochs=20, checkpoint_seconds=0), tmp_path / "stopped"
-    (config := tmp_path / "train.yaml").write_text(wanted.model_dump_json())
+def test_a_run_that_is_stopped_while_it_calibrates_resumes_exactly(store, tmp_path, monkeypatch):
+    wanted, stopped = settings(epochs=4, checkpoint_seconds=0), tmp_path / "stopped"
     train(store, tmp_path / "whole", wanted)
+    write = TrainingCheckpoint.write
 
-    def epochs_done():
-        path = stopped / runs.CHECKPOINT
-        return len(TrainingCheckpoint.read(path).history) if path.exists() else 0
+    def write_and_stop(state, path):
+        write(state, path)
+        if len(state.history) == 10:
+            raise KeyboardInterrupt
 
-    with subprocess.Popen([*POLYHPC, "train", store, "-o", stopped, "--config", config]) as process:
-        wait_until(lambda: epochs_done() > 20, every_s=0.05)
-        process.kill()
-    assert 20 < epochs_done() < 80
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(TrainingCheckpoint, "write", write_and_stop)
+        train(store, stopped, wanted)
+    fits = TrainingCheckpoint.read(stopped / runs.CHECKPOINT).fits
+    assert [len(fit.history) for fit in fits] == [4, 4, 2, 0]
     train(store, stopped, wanted)
     assert same_weights(stopped, tmp_path / "whole")
     assert runs.read_predictions(stopped).equals(runs.read_predictions(tmp_path / "whole"))

@@ -86,11 +86,10 @@ def joined(tmp_path):
     return store
 
 
-KILLED_AT_A_CALL = """
-import os, signal, sys
+# Each store is compacted by a fork, which saves importing again, and is killed one call later.
+KILLED_AT_EACH_CALL = """
+import os, shutil, signal, sys
 from polyhpc.store.compaction import compact
-
-left = int(sys.argv[2])
 
 def count(event, arguments):
     global left
@@ -99,23 +98,28 @@ def count(event, arguments):
         if left < 0:
             os.kill(os.getpid(), signal.SIGKILL)
 
-sys.addaudithook(count)
-compact(sys.argv[1])
+for left in range(100):
+    store = shutil.copytree(sys.argv[1], os.path.join(sys.argv[2], str(left)))
+    if not os.fork():
+        sys.addaudithook(count)
+        compact(store)
+        os._exit(0)
+    if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
+        sys.exit(status)
+sys.exit("it never finished")
 """
 
 
 def test_a_migration_that_is_killed_before_any_change_to_a_file_loses_nothing(tmp_path):
-    whole = export_text(joined(tmp_path / "whole"), tmp_path / "a.csv", "--superseded")
-    for calls in range(100):
-        store = joined(tmp_path / str(calls))
-        status = subprocess.call([sys.executable, "-c", KILLED_AT_A_CALL, store, str(calls)])
+    old, killed = joined(tmp_path / "whole"), tmp_path / "killed"
+    subprocess.run([sys.executable, "-c", KILLED_AT_EACH_CALL, old, killed], check=True)
+    whole, stores = export_text(old, tmp_path / "a.csv", "--superseded"), [*killed.iterdir()]
+    assert len(stores) > 11
+    for store in stores:
         assert export_text(store, tmp_path / "a.csv", "--superseded").equals(whole)
         compact(store)
         assert export_text(store, tmp_path / "a.csv", "--superseded").equals(whole)
-        if status == 0:
-            break
-    assert calls > 10 and status == 0
-    assert json.loads((store / "store.json").read_text()) == {"version": 2}
+        assert json.loads((store / "store.json").read_text()) == {"version": 2}
 
 
 def test_new_labels_join_old_ones_and_training_tells_them_apart(tmp_path):
