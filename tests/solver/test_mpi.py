@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -23,8 +24,8 @@ CASES = [
     ((12, 12, 12), {}),
     ((13, 9, 7), {"boundary": "free", "stress_mpa": -50}),
     ((5, 2, 1), {"stiffness": "uniform"}),
-    ((18, 34, 121), {"cell_nm": 4}),  # several rounds of transposes
-    ((131, 197, 1), {"cell_nm": 4}),  # the same for a map
+    ((10, 34, 11), {"cell_nm": 4}),
+    ((21, 67, 1), {"cell_nm": 4}),
 ]
 FIELDS = [900, 600]
 SIMULATE = ("simulate", REFERENCE / "fibre_odd.npz", "--fields=1000", "--json")
@@ -51,6 +52,8 @@ def solve_cases(solver=solve):
     return rows
 
 
+# With pieces so small, these grids take several rounds of transposes.
+@patch("polyhpc.solver.backends.convolution._LEAST_PIECE_BYTES", 2**13)
 def print_cases():
     with leading_ranks() as solver:
         print(json.dumps(solve_cases(solver)))

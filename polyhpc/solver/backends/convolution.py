@@ -108,6 +108,7 @@ class Convolution:
         rounds = math.ceil(half_ny / (ranks.size * max(1, lines // (2 * nx))))
         waves = math.ceil(half_ny / (ranks.size * rounds))
         waves += waves * depth % 2  # FFTW's plans need every block to start on 16 bytes.
+        rounds = math.ceil(half_ny / (ranks.size * waves))
         self.piece_voxels = planes * ny * nz
         self._layout = layout = _Layout((nx, ny, nz), components, dtype, planes, waves, depth)
         self._ranks, self._first_planes = ranks, range(0, len(own_x), planes)
