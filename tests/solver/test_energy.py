@@ -187,7 +187,7 @@ def test_effective_stiffness_lies_between_the_voigt_and_reuss_bounds(elastic):
 
 
 @pytest.mark.parametrize(
-    "grid", [(40, 70, 33), (9, 2, 130), (66, 65, 64), (201, 101, 1), (1, 300, 301)]
+    "grid", [(40, 70, 33), (9, 2, 130), (66, 65, 64), (3, 130, 128), (201, 101, 1), (1, 300, 301)]
 )
 def test_grids_of_many_pieces_match_a_plain_fft(grid):
     box = Box(polycrystal(grid, 3, cell_nm=(2, 3, 4)), material=terfenol(**NOTHING))

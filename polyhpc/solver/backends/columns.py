@@ -83,12 +83,19 @@ _split8, _split2, _join8, _join2 = _splitter(8), _splitter(2), _joiner(8), _join
 
 @inlined
 def _starts(
-    columns: Array, ny: int, nz: int, waves: int, spectrum: Array, x: int, ky: int
+    columns: Array, ny: int, nz: int, stride: int, waves: int, spectrum: Array, x: int, ky: int
 ) -> tuple[int, int, int]:
-    """Flat indices of ky and −ky in a plane of columns, and of ky in the spectrum of plane x."""
+    """Flat indices of ky and −ky in a plane of columns, and of ky in the spectrum of plane x.
+
+    The plane has `nz` columns, in rows that are `stride` apart.
+    """
     block, wave = divmod(ky, waves)
     planes, row = spectrum.shape[2:]
-    return ky * nz, (ny - ky) % ny * nz, (block * planes + x) * row + wave * len(columns) * 2 * nz
+    return (
+        ky * stride,
+        (ny - ky) % ny * stride,
+        (block * planes + x) * row + wave * len(columns) * 2 * nz,
+    )
 
 
 @bare_kernel
@@ -97,6 +104,7 @@ def split_columns(
     planes: int,
     ny: int,
     nz: int,
+    stride: int,
     waves: int,
     spectrum: Array,
     first_x: int,
@@ -104,9 +112,9 @@ def split_columns(
 ) -> None:
     for x in range(planes):
         for ky in range(ny // 2 + 1):
-            here, mirror, row = _starts(columns, ny, nz, waves, spectrum, first_x + x, ky)
+            here, mirror, row = _starts(columns, ny, nz, stride, waves, spectrum, first_x + x, ky)
             for c in range(len(columns)):
-                i, k = c * columns.shape[1] + x * ny * nz, row + c * 2 * nz
+                i, k = c * columns.shape[1] + x * ny * stride, row + c * 2 * nz
                 for _ in range(nz // 8):
                     _split8(
                         columns, i + here, columns, i + mirror, spectrum, k, spectrum, k + 8, scale
@@ -121,16 +129,62 @@ def split_columns(
 
 @bare_kernel
 def join_columns(
-    columns: Array, planes: int, ny: int, nz: int, waves: int, spectrum: Array, first_x: int
+    columns: Array,
+    planes: int,
+    ny: int,
+    nz: int,
+    stride: int,
+    waves: int,
+    spectrum: Array,
+    first_x: int,
 ) -> None:
     for x in range(planes):
         for ky in range(ny // 2 + 1):
-            here, mirror, row = _starts(columns, ny, nz, waves, spectrum, first_x + x, ky)
+            here, mirror, row = _starts(columns, ny, nz, stride, waves, spectrum, first_x + x, ky)
             for c in range(len(columns)):
-                i, k = c * columns.shape[1] + x * ny * nz, row + c * 2 * nz
+                i, k = c * columns.shape[1] + x * ny * stride, row + c * 2 * nz
                 for _ in range(nz // 8):
                     _join8(spectrum, k, spectrum, k + 8, columns, i + mirror, columns, i + here, 1)
                     i, k = i + 8, k + 16
                 for _ in range(nz % 8 // 2):
                     _join2(spectrum, k, spectrum, k + 2, columns, i + mirror, columns, i + here, 1)
                     i, k = i + 2, k + 4
+
+
+@inlined
+def _ky_in(block: int, waves: int, ny: int) -> range:
+    return range(block * waves, min((block + 1) * waves, ny // 2 + 1))
+
+
+@bare_kernel
+def split_planes(
+    pairs: Array, planes: int, waves: int, spectrum: Array, first_x: int, scale: float
+) -> None:
+    """For a map: from complex `pairs` [component, x // 2, ky] to `spectrum` [block, x, row]."""
+    ny, u = pairs.shape[2], np.uint64
+    for x in range(planes):
+        for block in range(len(spectrum)):
+            for c in range(len(pairs)):
+                line, row = pairs[c, x // 2], spectrum[block, first_x + x, c * waves :]
+                for i, ky in enumerate(_ky_in(block, waves, ny)):
+                    z, mirror = line[u(ky)], line[u(ny - ky if ky else 0)]
+                    if x % 2:
+                        re, im = z.imag + mirror.imag, mirror.real - z.real
+                    else:
+                        re, im = z.real + mirror.real, z.imag - mirror.imag
+                    row[u(i)] = complex(scale * re, scale * im)
+
+
+@bare_kernel
+def join_planes(pairs: Array, planes: int, waves: int, spectrum: Array, first_x: int) -> None:
+    ny, u = pairs.shape[2], np.uint64
+    for x in range(0, planes, 2):
+        # A last plane with no neighbour is paired with itself, and the copy is not read.
+        even, odd = first_x + x, first_x + min(x + 1, planes - 1)
+        for block in range(len(spectrum)):
+            for c in range(len(pairs)):
+                line, start = pairs[c, x // 2], c * waves
+                for i, ky in enumerate(_ky_in(block, waves, ny)):
+                    a, b = spectrum[block, even, u(start + i)], spectrum[block, odd, u(start + i)]
+                    line[u(ny - ky if ky else 0)] = complex(a.real + b.imag, b.real - a.imag)
+                    line[u(ky)] = complex(a.real - b.imag, a.imag + b.real)

@@ -7,7 +7,7 @@ Threads, and the ranks of one node, share that spectrum. Other ranks transpose i
 
 FFTW's complex transforms vectorise far better than its real ones, so along y two neighbouring real
 columns are transformed as one complex column (see `columns`). A map, one voxel thick, has
-no columns to pair. It takes real transforms, and its loops run along x in place of z.
+no neighbours along z, so it pairs those along x, and its loops run along x too.
 Plans are estimated, not timed: here they are as fast, and a case gives the same bits on every run.
 """
 
@@ -19,13 +19,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyfftw
 
-from polyhpc.solver.backends.columns import join_columns, split_columns
+from polyhpc.solver.backends.columns import join_columns, join_planes, split_columns, split_planes
 from polyhpc.solver.backends.ranks import Array, Ranks, aligned_zeros
 
 # Small pieces stay in the cache, and large ones keep threads from waiting for Python's lock.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES, _PIECES = 2**18, 2**20, 32
 # Rows a power of two apart would all fall in the same cache sets.
-ROW_PADDING, _MAP_PADDING = 80, 8
+ROW_PADDING, _PADDING = 80, 8
 
 Stage = Callable[[Array, int], Any]
 
@@ -84,7 +84,7 @@ class _Layout(NamedTuple):
 
     def waves_from(self, first_ky: int, axes: Sequence[Array]) -> Waves:
         """Padding repeats real modes."""
-        nx = self.shape[0] + _MAP_PADDING * self.is_map
+        nx = self.shape[0] + _PADDING * self.is_map
         numbers = range(nx), range(first_ky, first_ky + self.waves), range(self.depth)
         xs, ys, zs = (
             table.take(each, 1, mode="wrap").astype(self.dtype)
@@ -112,7 +112,7 @@ class Convolution:
         self.piece_voxels = planes * ny * nz
         self._layout = layout = _Layout((nx, ny, nz), components, dtype, planes, waves, depth)
         self._ranks, self._first_planes = ranks, range(0, len(own_x), planes)
-        self._scale = dtype.type(1 / (nx * ny * nz))
+        self._scale = dtype.type(0.5 / (nx * ny * nz))
         firsts = range(ranks.rank * waves, rounds * ranks.size * waves, ranks.size * waves)
         self._waves = [layout.waves_from(first, axes) for first in firsts]
 
@@ -170,21 +170,22 @@ class _VolumeWorkspace(threading.local):
     """
 
     def __init__(self, layout: _Layout, spectrum: Array, modes: Array) -> None:
-        (_, ny, nz), _, dtype, planes, waves, depth = layout
-        self._sizes, self.plane_voxels = (planes, ny, depth, waves, spectrum), ny * nz
+        (_, ny, nz), _, _, planes, waves, depth = layout
+        # Without this padding, the transform along y is six times slower at 256³.
+        stride = depth + _PADDING * (depth % 128 == 0 and ny > 128)
+        self._sizes, self.plane_voxels = (planes, ny, depth, stride, waves, spectrum), ny * nz
         self.piece, voxels = _real_rows(layout, nz)
-        # Columns pair up, so an odd nz needs a wider copy.
-        self._columns, columns = _real_rows(layout, depth) if depth > nz else (self.piece, voxels)
-        self._wide_and_narrow = (columns[..., :nz], voxels) if depth > nz else None
-        pairs = columns.view(np.result_type(dtype, 1j))
+        self._columns, columns = _real_rows(layout, stride) if stride > nz else (self.piece, voxels)
+        self._wide_and_narrow = (columns[..., :nz], voxels) if stride > nz else None
+        self._spare, pairs = columns[..., nz:depth], columns[..., :depth].view(modes.dtype)
         self._along_y, self._along_xz = _plans(pairs, pairs, (2,)), _plans(modes, modes, (0, 3))
 
     def forward(self, x: int, scale: Any) -> None:
         if self._wide_and_narrow:
-            self._columns.fill(0)  # the spare column still holds the last piece's transform
+            self._spare.fill(0)  # It still holds the last piece's transform.
             np.copyto(*self._wide_and_narrow)
         self._along_y[0].execute()
-        split_columns(self._columns, *self._sizes, x, scale / 2)
+        split_columns(self._columns, *self._sizes, x, scale)
 
     def backward(self, x: int) -> None:
         join_columns(self._columns, *self._sizes, x)
@@ -206,28 +207,30 @@ class _MapWorkspace(threading.local):
 
     def __init__(self, layout: _Layout, spectrum: Array, modes: Array) -> None:
         (nx, ny, _), components, dtype, self._planes, waves, _ = layout
-        self.plane_voxels, blocks = ny, math.prod(spectrum.shape[:2])
-        self.piece, voxels = _real_rows(layout, 1)
-        lines = aligned_zeros((components, self._planes, blocks, 2 * waves), dtype)
-        halves = lines.reshape(components, self._planes, -1).view(np.result_type(dtype, 1j))
-        self._along_y = _plans(voxels[..., 0], halves[..., : ny // 2 + 1], (2,))
-        # Both are [block, x, component, ky].
-        self._lines = lines.swapaxes(0, 2)
-        self._spectrum = spectrum[..., : layout.row].reshape(blocks, -1, components, 2 * waves)
+        (self.piece, voxels), self.plane_voxels = _real_rows(layout, 1), ny
+        self._pairs = aligned_zeros((components, (self._planes + 1) // 2, ny), modes.dtype)
+        self._along_y = _plans(self._pairs, self._pairs, (2,))
+        even, odd = voxels[:, ::2, :, 0], voxels[:, 1::2, :, 0]
+        self._copies = (self._pairs.real, even), (self._pairs.imag[:, : odd.shape[1]], odd)
+        self._spare, self._waves = self._pairs.imag[:, odd.shape[1] :], waves
+        self._spectrum = spectrum.reshape(-1, *spectrum.shape[2:]).view(modes.dtype)
         # Along x it transposes too, which is twice as fast as a transform in place.
-        self._turned = aligned_zeros(
-            (waves, 2 * components * (nx + _MAP_PADDING) + ROW_PADDING), dtype
-        )
+        self._turned = aligned_zeros((waves, 2 * components * (nx + _PADDING) + ROW_PADDING), dtype)
         turned = self._turned[:, :-ROW_PADDING].view(modes.dtype).reshape(waves, components, 1, -1)
         self._along_x = _plans(modes, np.moveaxis(turned[..., :nx], 3, 0), (0,))
 
     def forward(self, x: int, scale: Any) -> None:
+        for wide, narrow in self._copies:
+            np.copyto(wide, narrow)
+        self._spare.fill(0)
         self._along_y[0].execute()
-        np.multiply(self._lines, scale, self._spectrum[:, x : x + self._planes])
+        split_planes(self._pairs, self._planes, self._waves, self._spectrum, x, scale)
 
     def backward(self, x: int) -> None:
-        np.copyto(self._lines, self._spectrum[:, x : x + self._planes])
+        join_planes(self._pairs, self._planes, self._waves, self._spectrum, x)
         self._along_y[1].execute()
+        for wide, narrow in self._copies:
+            np.copyto(narrow, wide)
 
     def across(self, block: Array, modes: Array, multiply: Callable[[Array], Any]) -> None:
         forward, backward = self._along_x
