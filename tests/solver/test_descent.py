@@ -8,7 +8,9 @@ from scipy.spatial.transform import Rotation
 from polyhpc.core.case import Conditions, Outline
 from polyhpc.core.load import DEFAULT_FIELDS_KA_M
 from polyhpc.solver.micromagnetics.problem import Problem
+from polyhpc.structure.generator import generate
 from polyhpc.structure.microstructure import Microstructure
+from polyhpc.structure.settings import GeneratorSettings
 from tests.solver.cases import FAULTS, PERMALLOY, crystal, polycrystal, ppm, simulate, terfenol
 from tests.solver.flow import flow_ppm
 from tests.support import command, json_lines
@@ -58,6 +60,14 @@ def test_a_polycrystal_ends_in_the_minimum_of_small_steps(name, right_ppm, flags
 def test_a_large_sharp_fibre_ends_in_the_minimum_of_small_steps():
     found = [1e6 * row["lambda_eff"] for row in rows("sharp_fibre.npz", "--fields=400,200")]
     assert found == pytest.approx([968.1, 647.8], abs=0.3)
+
+
+def test_a_fibre_keeps_to_its_branch_where_a_soft_mode_has_little_torque():
+    """Steps relaxed to a looser tolerance end on another branch at 600 kA/m, at 1285.7 ppm."""
+    sizes = {"grid": 16, "cell_nm": 6, "grains": "12,100"}
+    recipe = GeneratorSettings.parse(sizes | {"texture": "fibre", "fibre_direction": "1,1,1"})
+    found = labels(generate(recipe, 7, 13), [600, 400, 200])
+    assert found == pytest.approx([1269.15, 996.68, 627.61], abs=0.1)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -3,6 +3,8 @@
 It remembers one pair of a step and a change in gradient. Where the energy is nearly quadratic, each
 new pair is first made conjugate to the one before, so that it converges like conjugate gradients
 with no line search. That takes about 7% fewer evaluations than two plain pairs.
+Where the energy is flat or curves downwards, as at a jump, the pair is damped. So m gathers speed
+along the valley, where a full step would leave it and have to be taken back.
 
 The decisions use only products of steps and gradients, so an iteration reads the history twice.
 Every one is a `where`, and a flag is 0 or 1. So the same code serves one case's numbers and a GPU's
@@ -23,7 +25,9 @@ LONGEST_TURN_RADIANS = 0.2
 # The preconditioner is exact for short waves, so steps scaled by two or more would make them grow.
 _LARGEST_FITTED_SCALE = 1.6
 # Two pairs are left as they are if their curvature is this far from symmetric, or this parallel.
-_MOST_ASYMMETRY, _MOST_PARALLEL = 0.3, 0.95
+_MOST_ASYMMETRY, _MOST_PARALLEL = 0.3, 0.995
+# A step repeats at most this many of the last one: where the energy is nearly quadratic, and not.
+_MOST_GROWTH, _MOST_WARY_GROWTH = 3.0, 1.3
 
 
 class Found(NamedTuple):
@@ -87,6 +91,7 @@ class LbfgsState(NamedTuple):
     """Of the energy, above the last accepted point."""
     rejections: Number = 0.0
 
+    s0_y1: Number = 0.0
     s1_y1: Number = 0.0
     u1_y1: Number = 0.0
     s1_g1: Number = 0.0
@@ -112,8 +117,11 @@ def next_state(where: Where, limits: Limits, old: LbfgsState, new: Found) -> tup
     rejected = rise > 0
     rejections = where(rejected, old.rejections + 1, 0.0)
 
-    # A small torque alone may be a saddle, or a minimum above the last accepted point.
-    in_a_hollow = moved & (new.s0_g0 >= slope) & (rise < limits.slope)
+    as_planned = rejections + old.rejections == 0
+    onward, scale, is_undamped, products = _quasi_newton(where, old, new, as_planned)
+
+    # A small torque alone may be a saddle, a shelf, or a minimum above the last accepted point.
+    in_a_hollow = moved & is_undamped & (rise < limits.slope)
     at_rest = in_a_hollow & (abs(slope) < limits.slope) & (new.torque < limits.torque)
     done, spent = old.finished > 0, old.evaluations + 1 >= limits.evaluations
     finished = done | at_rest | spent | (new.torque != new.torque)  # NaN: it blew up
@@ -124,7 +132,6 @@ def next_state(where: Where, limits: Limits, old: LbfgsState, new: Found) -> tup
     give_up = rejections > 1
     kept = _clip(where, -slope / (2 * abs(change - slope) + 1e-300), 0.1, 0.5)
     back = where(give_up, -1.0, 0.0), 0.0, where(give_up, -1.0, kept - 1), 0.0, 0.0
-    onward, scale, products = _quasi_newton(where, old, new, rejections + old.rejections == 0)
     step = [where(rejected, b, a) for a, b in zip(onward, back, strict=True)]
     return (
         *[where(finished, 0.0, weight) for weight in step],
@@ -140,28 +147,36 @@ def next_state(where: Where, limits: Limits, old: LbfgsState, new: Found) -> tup
 
 
 def _quasi_newton(where: Where, old: LbfgsState, new: Found, as_planned: Any) -> tuple[Any, ...]:
-    """The step −Hg, its γ, and the products to remember. `as_planned` is false around a retreat."""
+    """The step −Hg, its γ, whether it needed no damping, and the products to remember.
+
+    `as_planned` is false around a retreat.
+    """
     s0_y0, u0_y0 = new.s0_g0 - new.s0_g1, new.u0_g0 - (new.z0_g0 - new.u0_g0 - old.z1_g1)
-    curves_up = (old.steps > 0) & (s0_y0 > 0)
+    moved = old.steps > 0
+    curves_up = moved & (s0_y0 > 0)
     fitted = curves_up & (u0_y0 > 0)
     best = _clip(where, _ratio(where, fitted, s0_y0, u0_y0), 0, _LARGEST_FITTED_SCALE)
-    # Where the energy curves downwards, a longer step leaves the ridge sooner.
-    longer = _clip(where, 4 * old.scale, 0, 1e4)
-    scale = where(old.steps > 0, where(fitted, best, longer), old.first_scale)
+    scale = where(moved, where(fitted, best, old.scale), old.first_scale)
 
-    # The last step was planned to meet the first of these. In a quadratic the two are equal.
-    s0_y1, s1_y0, both = -old.s1_g1, new.s1_g0 - old.s1_g1, s0_y0 * old.s1_y1
-    is_quadratic = new.s1_g0 * new.s1_g0 < _MOST_ASYMMETRY**2 * both
+    # In a quadratic the first two are equal.
+    s0_y1, s1_y0, both = old.s0_y1, new.s1_g0 - old.s1_g1, s0_y0 * old.s1_y1
+    is_quadratic = (s1_y0 - s0_y1) ** 2 < _MOST_ASYMMETRY**2 * both
     conjugate = as_planned & curves_up & is_quadratic & (s0_y1 * s1_y0 < _MOST_PARALLEL * both)
     less_s1, less_u1 = (_ratio(where, conjugate, each, old.s1_y1) for each in (s0_y1, s1_y0))
-    s_y = where(curves_up, s0_y0 - less_s1 * s1_y0, 0.0)
+    s_y = where(moved, s0_y0 - less_s1 * s1_y0, 0.0)
     u_y = u0_y0 - less_u1 * (2 * (new.u1_g0 - old.u1_g1) - less_u1 * old.u1_y1)
     s_g, u_g = new.s0_g0 - less_s1 * new.s1_g0, new.u0_g0 - less_u1 * new.u1_g0
 
-    alpha = _ratio(where, curves_up, s_g, s_y)
-    beta = _ratio(where, curves_up, scale * (u_g - alpha * u_y), s_y)
-    step = less_s1, less_u1, beta - alpha, scale * alpha, -scale
-    return step, scale, (s_y, u_y, s_g, u_g, new.z0_g0)
+    # `along_s` is a / curvature + b / curvature². The least curvature keeps it within the growth.
+    growth = where(conjugate | (old.steps < 2), _MOST_GROWTH, _MOST_WARY_GROWTH)
+    a, b = scale * u_g - s_g, -scale * s_g * u_y
+    least = (abs(a) + (a * a + 4 * growth * abs(b)) ** 0.5) / (2 * growth)
+    curvature = where(s_y > least, s_y, least)
+    inverse = _ratio(where, moved & (curvature > 0), 1.0, curvature)
+    along_s, along_u = (a + b * inverse) * inverse, scale * s_g * inverse
+    step_y = along_s * s_y + along_u * u_y - scale * u_g
+    step = less_s1, less_u1, along_s, along_u, -scale
+    return step, scale, s_y >= least, (step_y, s_y, u_y, s_g, u_g, new.z0_g0)
 
 
 def _ratio(where: Where, wanted: Any, above: Number, below: Number) -> Number:
