@@ -95,6 +95,7 @@ class Descent:
         # The fields of the back end's two kept states. As yet they show no trend.
         self._newer_kA_m, self._older_kA_m = field_kA_m, -heading * math.inf
         self._heading, self._length_kA_m = heading, length_kA_m
+        self._jump_by_kA_m = math.nan  # the end of a step that missed, while a jump seems to blame
         self._proved_kA_m = math.nan  # the end of a step that was tried, and was short enough
 
     def _approach(self, field_kA_m: float) -> Minimising:
@@ -105,19 +106,30 @@ class Descent:
             if overshoots and (most_miss == math.inf or end == self._proved_kA_m):
                 return
             miss = yield from self._settle(end, most_miss)
-            length = abs(end - self._newer_kA_m)
             if miss > most_miss:
-                self._length_kA_m, self._first_kA_m = length / 2, 2 * end
+                self._length_kA_m = abs(end - self._newer_kA_m) / 2
+                self._first_kA_m, self._jump_by_kA_m = 2 * end, end
             elif overshoots:
                 self._proved_kA_m = end
             else:
-                self._backend.keep(self._slot)
-                self._older_kA_m, self._newer_kA_m = self._newer_kA_m, end
-                self._on_course = self._converged
-                if jumped := miss > MOST_MISS:  # A jump is no trend to follow.
-                    self._older_kA_m = -self._heading * math.inf
-                # A miss grows with the square of the step.
-                self._length_kA_m = length * (2 if jumped or miss < MOST_MISS / 4 else 1)
+                self._accept(end, miss)
+
+    def _accept(self, end_kA_m: float, miss: float) -> None:
+        """Keep the slot's state as the end of a step, and choose the length of the next."""
+        length = abs(end_kA_m - self._newer_kA_m)
+        self._backend.keep(self._slot)
+        self._older_kA_m, self._newer_kA_m = self._newer_kA_m, end_kA_m
+        self._on_course = self._converged
+        if jumped := miss > MOST_MISS:  # A jump is no trend to follow.
+            self._older_kA_m = -self._heading * math.inf
+        # A miss grows with the square of the step. So if half of a step that missed is this
+        # straight, a jump lies in the other half, and that is halved without being tried.
+        if not (straight := miss < MOST_MISS / 4):
+            self._jump_by_kA_m = math.nan
+        if (to_jump := self._heading * (self._jump_by_kA_m - end_kA_m)) > 0:
+            self._length_kA_m = to_jump / 2
+        else:
+            self._length_kA_m = length * (2 if jumped or straight else 1)
 
     def _next_step(self) -> tuple[float, float]:
         """The field at which it ends, and the miss past which it is to be shortened."""
