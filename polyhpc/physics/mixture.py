@@ -210,6 +210,19 @@ def shift(moments: Moments, change: Pair) -> Pair:
     return plus(_as_pair(first, second), -of_field - of_stress, centre)
 
 
+def susceptibilities(moments: Moments, c: Mixture) -> tuple[Scalar, Scalar]:
+    """The traces of the slope of m with the field, and of that of the deviatoric strain, less the
+    uniform medium's, with the stress.
+    """
+    centre = mean(moments)
+    m2, diagonal2 = products(centre, scaled(centre, 1, 1, 0))
+    shears = 2 * (moments[13] + moments[14] + moments[15])
+    of_diagonal = c.strain100 * c.strain100 * (2 / 3 - shears - diagonal2)
+    of_shears = c.strain111 * c.strain111 * (shears - 2 * voxel.dot(centre[5:], centre[5:]))
+    elastic = c.inverse_smoothing * (of_diagonal + of_shears) + 2 * c.excess100 + 3 * c.excess111
+    return c.inverse_smoothing * c.saturation * c.saturation * (1 - m2), elastic
+
+
 def eigenstate(means: Pair, c: Mixture) -> Pair:
     """m and the eigenstrain, from a value like that of `mean`."""
     return scaled(means, c.saturation, c.strain100, c.strain111)

@@ -1,11 +1,16 @@
 """A step that starts from the last equilibrium gets the same labels, for less work."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+from scipy.constants import mu_0
 
 from polyhpc.core.load import LoadStep
 from polyhpc.core.quantities import SLOPES
-from polyhpc.solver.methods.domains import equilibrium
+from polyhpc.solver.methods.domains import equilibrium, extrapolation, tangent
+from polyhpc.solver.methods.domains.extrapolation import Sample
+from polyhpc.solver.methods.domains.state import State
 from tests.domains.cases import column, grains, new_state, solved
 
 
@@ -42,3 +47,55 @@ def test_a_start_that_fails_gives_way_to_one_from_zero(monkeypatch):
     [alone], [_, second] = solved(grains(), [25]), solved(grains(), [20, 25])
     assert second.converged and second.lambda_eff == alone.lambda_eff
     assert second.evaluations == alone.evaluations + 1
+
+
+def test_errors_do_not_pile_up_along_uneven_and_repeated_steps():
+    steps = np.random.default_rng(1).choice([0, 1e-4, 0.01, 1, -0.3], 150)
+    structure, fields = grains((4, 4, 3), 5), (10 + steps.cumsum()).tolist()
+    state = new_state(structure, stress_mpa=-7)
+    for field in fields:
+        [last] = equilibrium.equilibrate(state, LoadStep((field, 0, 0), (-7, 0, 0, 0, 0, 0)))
+    [alone] = solved(structure, fields[-1:], stress_mpa=-7)
+    assert last.converged and last.evaluations < alone.evaluations
+    assert last.lambda_eff == pytest.approx(alone.lambda_eff, rel=1e-3)
+    # The mean of the sources causes no field, so CG does not see its error.
+    mean_m = state.add(state.load, 0, state.unknowns.sources)[0, 0]
+    assert mu_0 * 8e5 * mean_m == pytest.approx(last.polarisation_T, rel=1e-5)
+
+
+def weights(known, wanted):
+    samples = [Sample(np.array([at]), change) for at, change in (*known, wanted)]
+    return extrapolation.weights(samples[:-1], samples[-1], np.ones(1), 3e-4)
+
+
+def test_a_start_lies_on_the_polynomial_through_what_is_known():
+    assert weights([(0, None), (0.1, None)], (0.2, None)) == pytest.approx([-1, 2], abs=0.05)
+    known = [(0, None), (0.1, None), (0.1, (1,))]
+    assert weights(known, (0.2, None)) == pytest.approx([1, 0, 0.2], abs=0.1)
+    assert weights([*known[:2], (0, (1,))], (0.1, (1,))) == pytest.approx([-20, 20, -1], rel=0.15)
+    # The difference of two close solutions is mostly their errors.
+    assert abs(weights([(0, None), (1e-6, None)], (0.2, None))).max() < 2
+
+
+@pytest.mark.parametrize(("material", "field"), [("silicon-steel", 0.3), ("galfenol", 3)])
+def test_a_soft_magnet_needs_far_fewer_passes_with_its_preconditioner(material, field, monkeypatch):
+    def solve():
+        state = new_state(grains(), material=material)
+        state.backend.respond = Mock(wraps=state.backend.respond)
+        [result] = equilibrium.equilibrate(state, LoadStep((field, 0, 0), (20, 0, 0, 0, 0, 0)))
+        return column([result], "polarisation_T"), state.backend.respond.call_count
+
+    tesla, passes = solve()
+    monkeypatch.setattr(State, "_magnetic_weight", lambda _: np.ones(1))
+    plain_tesla, plain_passes = solve()
+    assert tesla == pytest.approx(plain_tesla, rel=3e-4) and passes < plain_passes / 2
+
+
+def test_a_weak_coupling_is_as_accurate_as_a_strong_one(monkeypatch):
+    structure = grains((7, 6, 5), second_phase=0.3)
+    fields, keys = np.linspace(150, 30, 7).tolist(), {"material": "1=nickel, 2=galfenol"}
+    results = solved(structure, fields, True, **keys)
+    monkeypatch.setattr(tangent, "_TOLERANCE", 3e-6)
+    expected = column(solved(structure, fields, True, **keys), "d33_nm_A")
+    assert column(results, "k33").max() < 0.05
+    assert column(results, "d33_nm_A") == pytest.approx(expected, abs=1.5e-3 * abs(expected).max())

@@ -68,3 +68,16 @@ def test_the_tangent_is_the_slope_of_the_means():
         for step in (1e-4, -1e-4)
     )
     np.testing.assert_allclose(found, (above - below) / 2e-4, rtol=0, atol=5e-4)
+
+
+def test_the_susceptibilities_are_the_traces_of_the_tangent():
+    moments = moments_of(3 * np.random.default_rng(3).normal(size=(8, VOXELS)), -30, -100)
+    c = mixture.Mixture(400, 0.9, 1e-3, 2e-3, 1e-5, 3e-5, *[0] * 7)
+    diagonal = [
+        mixture.with_excess(
+            mixture.eigenstate(mixture.shift(moments, mixture.coefficients_of(load, c)), c), load, c
+        )[row]
+        for row, load in enumerate(map(tuple, np.eye(8)))
+    ]
+    traces = np.array([sum(diagonal[:3]), sum(diagonal[3:])])
+    assert np.array(mixture.susceptibilities(moments, c)) == pytest.approx(traces, rel=1e-3)

@@ -22,8 +22,9 @@ FIELDS = [0, 20, 60, 300]
 def test_plates_parted_by_pores_are_a_crystal_that_carries_the_whole_load(axis):
     # Along a mirror plane's normal there is no magnetisation, and so no stray field.
     euler = [0, np.pi / 2 * (axis == 1), 0.6]
-    plates = solved(layers([1, 1, 1, 0, 0], axis, euler=euler), FIELDS[1:], True, stress_mpa=-6)
-    dense = solved(layers([1], axis, euler=euler), FIELDS[1:], True, stress_mpa=-10)
+    fields = [20, 60, 200]  # By 300 kA/m, d33 is so small that rounding moves it by 0.2%.
+    plates = solved(layers([1, 1, 1, 0, 0], axis, euler=euler), fields, True, stress_mpa=-6)
+    dense = solved(layers([1], axis, euler=euler), fields, True, stress_mpa=-10)
     for name, share in {
         "lambda_eff": 0.6,
         "polarisation_T": 0.6,

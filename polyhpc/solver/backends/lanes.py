@@ -247,17 +247,6 @@ def add_each(_: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def scale_each(_: Any, factor: Any, items: Any) -> Any:
-    """Each item of a tuple of lanes, times the lanes `factor`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        unpacked = cgutils.unpack_tuple(builder, values[1])
-        return cgutils.pack_array(builder, [builder.fmul(values[0], item) for item in unpacked])
-
-    return items(factor, items), generate
-
-
-@intrinsic
 def totals(_: Any, items: Any) -> Any:
     """From a tuple of up to 16 lanes, lanes that hold the sum of each in turn, and then zeros."""
 

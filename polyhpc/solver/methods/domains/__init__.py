@@ -30,6 +30,6 @@ def steps(grains: Grains, **options: Any) -> Iterator[Solution]:
     backend = CpuDomainBackend(grains)
     state = State(backend)
     for [result] in solve_steps(state, slopes, tangent):
-        fields = state.response, state.unknowns.sources
+        fields = state.eigenstate, state.unknowns.sources
         voxels = None if slopes or tangent else backend.voxel_fields(*fields)
         yield composite.described(result), voxels

@@ -2,13 +2,10 @@
 
 Each voxel is linearised about a point of its own, which follows its load within a trust region. So
 a few voxels that are switching do not slow the rest. The problem is strictly convex, so the start
-decides only the cost. It is the last equilibrium, moved along its tangent, if that is near.
+decides only the cost. It is extrapolated from the last equilibria and tangent, if they are near.
 Otherwise it is zero, and the first steps are taken at a larger Ω, where the problem is nearly
 linear and the sums over directions are short.
 """
-
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -22,7 +19,7 @@ from polyhpc.solver.methods.domains.problem import DomainProblem
 from polyhpc.solver.methods.domains.state import Applied, PerSlot, State
 
 # While Newton's method is far off, conjugate gradients cut the residual only by this factor ...
-_FORCING = 0.2
+_FORCING = 0.1
 # ... or by this one, if the trust regions cut the last step short.
 _TIGHT_FORCING = 0.03
 # At the end, the error's energy is under the square of this times that of the state.
@@ -31,7 +28,7 @@ _TOLERANCE = 3e-4
 _LEAST_MAGNETIC, _LEAST_ELASTIC = 1e-9, 1e-3
 # The mean error of m and of a⊗a that comes from linearising, as `formulas.move_point` estimates it.
 _MOST_ERROR = 3e-4
-# Under this error, the next step may be the last, so it is solved in full.
+# The multiplier settles only with full solves. They begin once that error is under this.
 _NEARLY_THERE = 0.02
 # The mean share of the way to its load that a linearisation point may have left to go.
 _MOST_LEFT = 5e-4
@@ -50,21 +47,19 @@ _MOST_CONTINUED_STEPS = 20
 
 def equilibrate(state: State, step: LoadStep) -> list[Result]:
     """Bring the state to equilibrium under this step, and return each slot's result."""
-    problem, unknowns, before = state.problem, state.unknowns, state.applied
-    applied, most_steps = problem.pair(step), problem.numerics.most_evaluations
-    state.applied, spent = applied, 0
-    if before is not None and _is_near(state, before, applied):
-        with _predicted(state, applied - before):
-            limit = min(most_steps, _MOST_CONTINUED_STEPS + unknowns.first_updates)
-            results = _newton(state, step, [1.0], limit, _CONTINUED_TOLERANCES)
+    problem, before, spent = state.problem, state.applied, 0
+    state.applied, most_steps = problem.pair(step), problem.numerics.most_evaluations
+    if state.is_solved and _is_near(state, before, state.applied):
+        state.unknowns = state.predicted()
+        limit = min(most_steps, _MOST_CONTINUED_STEPS + state.unknowns.first_updates)
+        results = _newton(state, step, [1.0], limit, _CONTINUED_TOLERANCES)
         if all(result.converged for result in results):
             return results
         spent = max(result.evaluations for result in results)
     state.reset()
     results = _newton(state, step, problem.smoothing_factors(step), most_steps, spent=spent)
-    unknowns.first_updates = len(unknowns.changes)
-    if not all(result.converged for result in results):
-        state.applied = None
+    state.unknowns.first_updates = len(state.unknowns.changes)
+    state.is_solved = all(result.converged for result in results)
     return results
 
 
@@ -72,36 +67,13 @@ def _is_near(state: State, before: Applied, after: Applied) -> bool:
     if before[:3].any() and not after[:3].any():
         return False  # From zero, m stays exactly zero.
     problem, is_field = state.problem, np.arange(len(after)) < 3
-    share = _NEAR_SHARE_BY_TANGENT if state.columns else _NEAR_SHARE_BY_SECANT
+    has_tangent = any(one.change for one, _ in state.known)
+    share = _NEAR_SHARE_BY_TANGENT if has_tangent else _NEAR_SHARE_BY_SECANT
     for part in (is_field, ~is_field):
         old, new, change = (problem.exponent(part * one) for one in (before, after, after - before))
         if change > _NEAR_EXPONENT + share * max(old, new):
             return False
     return True
-
-
-@contextmanager
-def _predicted(state: State, change: Applied) -> Iterator[None]:
-    """Move the unknowns along the tangent's columns, or else along the secant of the last step.
-
-    In the latter case, what the block then finds makes the next secant.
-    """
-    unknowns = state.unknowns
-    if state.columns:
-        weights = np.linalg.lstsq(np.transpose([*state.columns]), change)[0]
-        for weight, column in zip(weights, state.columns.values(), strict=True):
-            state.shift(unknowns, weight, column)
-        yield
-        return
-    last_change, secant = state.secant or (change, state.new_unknowns())
-    # Past its own length, a secant only magnifies its errors.
-    weight = np.linalg.lstsq(last_change[:, None], change)[0].clip(-1, 1).item()
-    state.shift(secant, weight - 1, secant)
-    state.shift(unknowns, 1, secant)
-    state.shift(secant, -1, unknowns)
-    yield
-    state.shift(secant, 1, unknowns)
-    state.secant = change, secant
 
 
 def _newton(
@@ -125,6 +97,9 @@ def _newton(
     state.run(formulas.start, (), (backend.orientation, state.load), points)
     active, steps_at_this_factor = np.ones(backend.slots, bool), 0
     left, error = np.zeros(backend.slots), np.ones(backend.slots)
+    # A step's error is about the energy that it loses, over Ω. One that loses less than this may be
+    # the last, so it is solved in full.
+    last_loss = _MOST_ERROR / max(c.inverse_smoothing for c in problem.mixtures())
 
     for count in range(most_steps):
         state.mixtures = problem.mixtures(factors[0], max(unknowns.first_updates, count))
@@ -132,10 +107,11 @@ def _newton(
         wanted = state.run(formulas.residual, (), (*local, unknowns.sources), (state.residual,))
         multiplier, is_last_factor = state.add_multiplier(unknowns), len(factors) == 1
         forcing = np.where(left < _CLOSE_LEFT, _FORCING, _TIGHT_FORCING)
-        forcing[is_last_factor & (error < _NEARLY_THERE)] = 0
+        forcing[problem.has_multiplier & is_last_factor & (error < _NEARLY_THERE)] = 0
         tolerances = margin * _tolerances(problem, applied, wanted)
-        solved = state.conjugate_gradients(unknowns.sources, active, tolerances, forcing)
-        means = state.run(formulas.eigenstate, (), local, (state.response,))
+        limits = tolerances, forcing, is_last_factor * last_loss
+        solved = state.conjugate_gradients(unknowns.sources, active, *limits)
+        means = state.run(formulas.eigenstate, (), local, (state.eigenstate,))
         means[8:14] += multiplier
         settled = state.update_multiplier(unknowns, problem.strain)
 
@@ -159,10 +135,11 @@ def _newton(
                 "evaluations": spent + count + 1,
                 "residual": float(left[slot] + error[slot]),
             }
-            results[slot] = Result(values, backend.grain_means(state.response, 3, slot))
+            results[slot] = Result(values, backend.grain_means(state.eigenstate, 3, slot))
         active &= ~ending
         if not active.any():
             break
+    state.finish(unknowns)
     return [results[slot] for slot in range(backend.slots)]
 
 

@@ -25,6 +25,10 @@ def _inner(a: Pair, b: Pair) -> Scalar:
     return of_vectors + of_tensors
 
 
+def _weighted(p: Pair, of_vector: Scalar) -> Pair:
+    return mixture.scaled(p, of_vector, 1, 1) + p[8:]
+
+
 def _frames(orientation: Quaternion) -> Any:
     to_sample = voxel.crystal_to_sample(orientation)
     return voxel.transposed(to_sample), to_sample
@@ -96,6 +100,27 @@ def inner(c: Mixture, numbers: Numbers, first: Pair, second: Pair) -> Outcome:
     return (), products(first, second) + first
 
 
+def susceptibilities(
+    c: Mixture, numbers: Numbers, orientation: Quaternion, moments: Moments
+) -> Outcome:
+    """The magnetic one, and the elastic one times `numbers[0]`, as fourth powers.
+
+    The means of those follow the largest values, but not those of a few voxels alone.
+    """
+    magnetic, elastic = mixture.susceptibilities(moments, c)
+    magnetic, elastic = magnetic * magnetic, numbers[0] * numbers[0] * elastic * elastic
+    is_voxel = orientation[0] * orientation[0] + voxel.dot(orientation[1:], orientation[1:])
+    return (), (is_voxel * magnetic * magnetic, is_voxel * elastic * elastic)
+
+
+def energies(c: Mixture, numbers: Numbers, residual: Pair, response: Pair) -> Outcome:
+    """Twice the residual's magnetic and elastic energy.
+
+    The former is taken from the field alone, since most of a residual of m may cause none.
+    """
+    return (), (voxel.dot(response[:3], response[:3]), -products(residual, response)[1])
+
+
 def next_direction(
     c: Mixture,
     numbers: Numbers,
@@ -108,10 +133,11 @@ def next_direction(
 ) -> Outcome:
     """The next conjugate direction, what a step along it takes off the residual, and the curvature.
 
-    `numbers` holds the share of the last direction that is kept.
+    `numbers` holds the share of the last direction that is kept, and the magnetic part's weight.
     """
-    along_sources = plus(residual, numbers[0], along_sources)
-    along_load = plus(response, numbers[0], along_load)
+    kept, weight = numbers[:2]
+    along_sources = plus(_weighted(residual, weight), kept, along_sources)
+    along_load = plus(_weighted(response, weight), kept, along_load)
     effect = plus(along_sources, -1, _tangent(orientation, moments, along_load, c))
     return (along_sources, along_load, effect), (_inner(along_load, effect),)
 
@@ -130,6 +156,26 @@ def advance(
     length = numbers[0]
     moved = plus(sources, length, along_sources), plus(load, length, along_load)
     return (moved[0], moved[1], plus(residual, -length, effect)), (load[0],)
+
+
+def add_unseen(
+    c: Mixture, numbers: Numbers, sources: Pair, residual: Pair, response: Pair
+) -> Outcome:
+    """Move the part of the residual that causes no field or stress to the sources.
+
+    `numbers` holds the uniform medium's compliances to a deviator and to a pressure.
+    """
+    back = mixture.scaled(response, 1, numbers[0], numbers[0]) + mixture.ninth(response, numbers[1])
+    unseen = plus(residual, 1, back)
+    return (plus(sources, 1, unseen), plus(residual, -1, unseen)), sources[:1]
+
+
+def add_unseen_m(
+    c: Mixture, numbers: Numbers, sources: Pair, residual: Pair, response: Pair
+) -> Outcome:
+    """The same for m alone. That is exact, so the load stays the response to the sources."""
+    unseen = mixture.scaled(plus(residual, 1, response), 1, 0, 0) + mixture.ninth(residual, 0)
+    return (plus(sources, 1, unseen), plus(residual, -1, unseen)), sources[:1]
 
 
 def move_point(

@@ -142,8 +142,7 @@ def sum_directions(
             count = _gather(own, curvature, level, table, heights, kept)
             sums = _sum_moments(kept, count)
             lanes.store((totals,), 0, ((lanes.totals(sums[:16]), lanes.totals(sums[16:])),))
+            found = totals[0].lanes
+            scale = 1 / mixture.total_weight(found[0])
             for row in range(25):
-                moments[block].lanes[row, i] = totals[0].lanes[row // WIDTH, row % WIDTH]
-        (found,) = lanes.load((moments,), block)
-        scale = 1 / larger(mixture.total_weight(found), 1e-30)  # Voxels of no magnet stay zero.
-        lanes.store((moments,), block, (lanes.scale_each(scale, found),))
+                moments[block].lanes[row, i] = scale * found[row // WIDTH, row % WIDTH]

@@ -33,6 +33,10 @@ _SMOOTHING_RATIO = 3
 # compliance. More makes each solve longer, and saves solves only in a weak skeleton. So it
 # rises every so many updates. Past the last, rounding in float32 outweighs a soft voxel's stress.
 _PENALTIES, _UPDATES_AT_EACH = (150.0, 1e3, 1e4, 1e5), 15
+# A solution changes wholly once the exponent has changed by this number plus this share of itself.
+_LENGTH_EXPONENT, _LENGTH_SHARE = 3.0, 0.7
+# A start is extrapolated from this many. More would magnify errors that unsettle a soft magnet.
+KEPT_EQUILIBRIA = 2
 
 
 class DomainProblem:
@@ -66,9 +70,9 @@ class DomainProblem:
         self._require_resolvable(max(self.load.steps, key=lambda one: math.hypot(*one.field_kA_m)))
 
     def bytes_per_voxel(self, slopes: bool = False, tangent: bool = False) -> int:
-        """Of a state with a secant or the columns of a tangent, and of its back end."""
-        columns = 9 if tangent else 2 if slopes else 1
-        pairs = 7 + (1 + columns) * (2 if self.has_multiplier else 1)
+        """Of a state with its known solutions, and of its back end."""
+        known = min(len(self.load.steps), KEPT_EQUILIBRIA) + (9 if tangent else 2 if slopes else 0)
+        pairs = 7 + known * (2 if self.has_multiplier else 1)
         of_phases = self.rows + len(Mixture._fields) if self.rows == 9 else 0
         return 4 * (pairs * self.rows + 25 + 4 + self.rows + 2 + of_phases + 2)
 
@@ -114,6 +118,14 @@ class DomainProblem:
         """The most curvature that this field and stress add to a voxel's exponent."""
         each = (mixture.coefficients_of(tuple(pair), c) for c in self.mixtures())
         return max(map(mixture.curvature, each))
+
+    def lengths(self, pair: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For each number of this load, about the change that makes another solution of it."""
+        each = [(c.inverse_smoothing, c.saturation, _largest_strain(c)) for c in self.mixtures()]
+        rates = np.max([(s * saturation, s * strain) for s, saturation, strain in each], axis=0)
+        sizes = np.array([np.linalg.norm(pair[:3]), von_mises(pair[3:])])
+        both = _LENGTH_EXPONENT / rates.clip(1e-9) + _LENGTH_SHARE * sizes
+        return both.repeat([3, self.rows - 3])
 
     def smoothing_factors(self, step: LoadStep) -> list[float]:
         """The multiples of Ω through which a solve from zero goes, down to 1."""

@@ -14,6 +14,9 @@ from polyhpc.solver.methods.domains.state import Applied, PerSlot, State, Unknow
 
 # The relative error of an entry on the diagonal.
 _TOLERANCE = 1e-4
+# A weak coupling, such as steel's d33, needs more for this relative error. So a column's tolerance
+# may be cut, to this share at least.
+_COUPLING_TOLERANCE, _LEAST_MARGIN = 1e-3, 0.03
 # With pores, the factor by which CG reduces the residual between two updates of the multiplier.
 _FORCING = 0.1
 _EACH_COMPONENT = np.eye(9)
@@ -24,7 +27,7 @@ def tangent(state: State, changes: ArrayLike = _EACH_COMPONENT) -> tuple[PerSlot
 
     T is 9×9, symmetric and in SI. Its rows and columns run x, y, z, and then xx, yy, zz, yz, xz, xy
     with engineering shears. Only the `changes` D [n, 9] of (H, stress) are solved for, each from
-    its solution at the last equilibrium. An entry's error is the product of those of two solves.
+    what the state knows of it. An entry's error is the product of those of two solves.
 
     Returns:
         D T Dᵀ as [slots, n, n], and [slots]: whether every solve converged.
@@ -40,22 +43,27 @@ def tangent(state: State, changes: ArrayLike = _EACH_COMPONENT) -> tuple[PerSlot
     units = pairs[:, : problem.rows] / sizes[:, None]
 
     matrix, converged = np.zeros((backend.slots, *uniform.shape)), np.ones(backend.slots, bool)
-    known, state.columns, state.secant = state.columns, {}, None
+    columns: list[Unknowns] = []
+    means: list[Any] = []
     for j, unit in enumerate(units):
-        column = state.columns[tuple(unit)] = known.get(tuple(unit)) or state.new_unknowns()
-        converged &= _solve(state, unit, column)
+        columns.append(column := state.predicted(tuple(unit)))
+        squares = [_work(unit, mean) ** 2 / (1 + matrix[:, i, i]) for i, mean in enumerate(means)]
+        converged &= _solve(state, unit, column, np.max(squares or [np.inf], axis=0))
+        state.finish(column)
         # The mean of the sources that the load calls for, corrected for the residual that is left.
-        backend.respond(state.residual, state.response)
-        mean = sum(_inner(state, one, one)[1] for one in (column.sources, state.residual))
+        means.append(sum(_inner(state, one, one)[1] for one in (column.sources, state.residual)))
         for i, other in enumerate(units[: j + 1]):
-            correction, _ = _inner(state, state.columns[tuple(other)].sources, state.response)
-            matrix[:, i, j] = matrix[:, j, i] = _work(other, mean) + correction
+            correction, _ = _inner(state, columns[i].sources, state.response)
+            matrix[:, i, j] = matrix[:, j, i] = _work(other, means[j]) + correction
     unit_J_m3 = energy_unit_J_m3(problem.material)
     return unit_J_m3 * (uniform + np.outer(sizes, sizes) * matrix), converged
 
 
-def _solve(state: State, change: Applied, column: Unknowns) -> PerSlot:
-    """Solve for a small change of the applied load. Returns whether each slot converged."""
+def _solve(state: State, change: Applied, column: Unknowns, coupling2: PerSlot) -> PerSlot:
+    """Solve for a small change of the applied load. Returns whether each slot converged.
+
+    `coupling2` is the largest square of its entry with an earlier column, over that one's own.
+    """
     problem, every = state.problem, np.ones(state.backend.slots, bool)
     forcing = np.full(len(every), _FORCING if problem.has_multiplier else 0)
     state.begin(change, column)
@@ -73,7 +81,8 @@ def _solve(state: State, change: Applied, column: Unknowns) -> PerSlot:
             state.run(formulas.tangent_residual, (), inputs, (state.residual,))
             state.add_multiplier(column)
         before = diagonal()
-        tolerances = _TOLERANCE * np.stack([before, before])
+        margin = (_COUPLING_TOLERANCE / _TOLERANCE) ** 2 * coupling2 / before
+        tolerances = np.stack([_TOLERANCE * margin.clip(_LEAST_MARGIN, 1) * before] * 2)
         solved = state.conjugate_gradients(column.sources, every, tolerances, forcing)
         settled = state.update_multiplier(column, problem.constants.two_mu**-0.5)
         # If the entry fell further, the tolerance was too wide for it.
