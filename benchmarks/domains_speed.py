@@ -1,85 +1,99 @@
-"""The speed and memory of method domains on one core, as ratios to F from the same run.
+"""The speed of method domains on one core, beside another release. It needs an idle machine.
 
-The structure is a 32³ ⟨112⟩ rod of 100 grains under 7 MPa of compression.
+    python benchmarks/domains_speed.py --against FOLDER [sheet card sweep steel pores] [--pairs 3]
+
+FOLDER is a checkout of the other release. Each time is the CPU time of a fresh process, after its
+loops have loaded. The rod is a 32³ ⟨112⟩ one of 100 grains.
+
+    sheet   the rod's default data sheet. Each release chooses its own preloads and fields.
+    card    the rod's card, beside the other release's data sheet
+    sweep   41 fields up to 200 kA/m, under 7 MPa of compression
+    steel   21 fields up to 2.5 kA/m on 200 random grains of silicon steel, under 50 MPa of tension
+    pores   the sweep with 20% pores
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import time
-import tracemalloc
-from functools import partial
+from pathlib import Path
 from statistics import median
-from typing import Any
 
-from common import fft_unit_seconds
+import common  # noqa: F401 (one thread)
 
-import polyhpc
-from polyhpc.core.case import Case
-from polyhpc.solver.solve import solve
-
-TERFENOL_FIELDS_KA_M = [0, 10, 20, 50, 100, 240]
-GALFENOL_FIELDS_KA_M = [0, 2, 5, 10, 20, 30]
+HERE = Path(__file__).resolve()
+# Older releases lack this material.
+STEEL = HERE.parents[1] / "polyhpc" / "core" / "materials" / "silicon-steel.yaml"
+ROWS = "sheet", "card", "sweep", "steel", "pores"
 
 
-def rod(
-    grid: int = 32, fields_kA_m: Any = TERFENOL_FIELDS_KA_M, porosity: float = 0, **keys: Any
-) -> Case:
-    structure = polyhpc.generate(
-        grid=grid, grains=100, texture="fibre", cell_nm=320_000 / grid, porosity=porosity
-    )
-    return Case.of(structure, fields_kA_m=fields_kA_m, stress_mpa=-7, **keys)
+def own_seconds(row: str, grid: int) -> float:
+    """With the release that is on the path, through calls that every release has."""
+    import polyhpc
 
+    keys = {"grid": grid, "cell_nm": 10_000}
+    porosity = 0.2 if row == "pores" else 0
+    rod = polyhpc.generate(grains=100, texture="fibre", porosity=porosity, **keys)
+    sheet = polyhpc.generate(grains=200, **keys)
+    small = polyhpc.generate(grid=8, grains=4, cell_nm=10_000, porosity=porosity)
+    polyhpc.simulate(small, [50, 52, 54], stress_mpa=-7)
+    polyhpc.datasheet(small, [50, 52, 54], [-7])
 
-def label_seconds(case: Case, **options: Any) -> float:
-    """Of CPU time, with its share of the set-up."""
     began = time.process_time()
-    results = solve(case, **options)
-    assert all(result.converged for result in results)
-    return (time.process_time() - began) / len(results)
+    if row == "card":
+        polyhpc.card(rod)  # It raises an error unless every point converges.
+    elif row == "sheet":
+        assert polyhpc.datasheet(rod)["converged"].all()
+    elif row == "steel":
+        labels = polyhpc.simulate(sheet, "0:2.5:21", stress_mpa=50, material=str(STEEL))
+        assert labels["converged"].all()
+    else:
+        assert polyhpc.simulate(rod, "0:200:41", stress_mpa=-7)["converged"].all()
+    return time.process_time() - began
 
 
-def peak_bytes(case: Case) -> int:
-    """All that NumPy and FFTW's arrays allocate during a solve."""
-    tracemalloc.start()
-    solve(case)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
+def seconds(release: Path, row: str, grid: int) -> float:
+    words = [sys.executable, str(HERE), row, "--own", f"--grid={grid}"]
+    env = os.environ | {"PYTHONPATH": str(release.resolve()), "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(words, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return float(done.stdout)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    large, sheet = rod(64, [20, 100]), polyhpc.generate(grid=32, grains=200, cell_um=10)
-    steel = Case.of(sheet, fields_kA_m="0:2.5:21", stress_mpa=50, material="silicon-steel")
-    others = {
-        "a data-sheet row": partial(label_seconds, rod(), slopes=True),
-        "in a sweep of 41 fields": partial(label_seconds, rod(fields_kA_m="0:200:41")),
-        "silicon steel under 50 MPa": partial(label_seconds, steel),
-        "Galfenol at 0–30 kA/m": partial(
-            label_seconds, rod(fields_kA_m=GALFENOL_FIELDS_KA_M, material="galfenol")
-        ),
-        "at 2000 kA/m": partial(label_seconds, rod(fields_kA_m=[2000])),
-        "20% pores": partial(label_seconds, rod(porosity=0.2)),
-        "64³, at 20 and 100 kA/m": partial(label_seconds, large),
-    }
-    label = partial(label_seconds, rod())
-    for porosity in (0, 0.2):
-        label_seconds(rod(16, [50, 60], porosity), slopes=True)  # Compiles.
-    label()
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", default=ROWS[:4], help="by default all but pores")
+    parser.add_argument("--against", type=Path, help="a checkout of another release")
+    parser.add_argument("--pairs", type=int, default=3)
+    parser.add_argument("--grid", type=int, default=32)
+    parser.add_argument("--own", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"{unknown.pop()} is not one of {', '.join(ROWS)}")
+    if options.own:
+        print(own_seconds(*options.rows, options.grid))
+        return
 
-    # The machine's speed drifts, so each ratio is to labels timed just before and after.
-    ratios: dict[str, list[float]] = {name: [] for name in ("a label, in F", *others)}
-    for _ in range(parser.parse_args().rounds):
-        unit, before = fft_unit_seconds(), label()
-        ratios["a label, in F"].append(before / unit)
-        for name, timed in others.items():
-            seconds, after = timed(), label()
-            ratios[name].append(2 * seconds / (before + after))
-            before = after
-    print(f"F is {1e3 * unit:.1f} ms, and a label {before:.2f} s. Median (least to most):")
-    for name, each in ratios.items():
-        print(f"{name}: {median(each):.2f} ({min(each):.2f} to {max(each):.2f})")
-    print(f"{peak_bytes(large) / large.outline.voxels:.0f} bytes a voxel at 64³")
+    others: dict[tuple[str, int], float] = {}  # The sheet and the card share theirs.
+    for row in options.rows:
+        theirs, ours = "sheet" if row == "card" else row, []
+        for pair in range(options.pairs):
+            if options.against and (theirs, pair) not in others:
+                others[theirs, pair] = seconds(options.against, theirs, options.grid)
+            ours.append(seconds(HERE.parents[1], row, options.grid))
+        line = f"{row}: {median(ours):.1f} s"
+        if options.against:
+            times = [others[theirs, pair] for pair in range(options.pairs)]
+            gains = sorted(other / own for other, own in zip(times, ours, strict=True))
+            line += (
+                f" against {median(times):.1f} s for the other release's "
+                f"{'own default sheet' if theirs == 'sheet' else theirs}: "
+                f"{median(gains):.2f}× as fast ({gains[0]:.2f} to {gains[-1]:.2f})"
+            )
+        print(line, flush=True)
 
 
 if __name__ == "__main__":
