@@ -28,7 +28,7 @@ _TOLERANCE = 3e-4
 _LEAST_MAGNETIC, _LEAST_ELASTIC = 1e-9, 1e-3
 # The mean error of m and of a⊗a that comes from linearising, as `formulas.move_point` estimates it.
 _MOST_ERROR = 3e-4
-# The multiplier settles only with full solves. They begin once that error is under this.
+# Under this error, steps are solved in full, or a soft magnet and the multiplier would not settle.
 _NEARLY_THERE = 0.02
 # The mean share of the way to its load that a linearisation point may have left to go.
 _MOST_LEFT = 5e-4
@@ -107,7 +107,7 @@ def _newton(
         wanted = state.run(formulas.residual, (), (*local, unknowns.sources), (state.residual,))
         multiplier, is_last_factor = state.add_multiplier(unknowns), len(factors) == 1
         forcing = np.where(left < _CLOSE_LEFT, _FORCING, _TIGHT_FORCING)
-        forcing[problem.has_multiplier & is_last_factor & (error < _NEARLY_THERE)] = 0
+        forcing[(is_last_factor and steps_at_this_factor > 0) & (error < _NEARLY_THERE)] = 0
         tolerances = margin * _tolerances(problem, applied, wanted)
         limits = tolerances, forcing, is_last_factor * last_loss
         solved = state.conjugate_gradients(unknowns.sources, active, *limits)
