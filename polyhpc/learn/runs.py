@@ -120,10 +120,10 @@ def tested_structures(predictions: pd.DataFrame) -> list[str]:
     return predictions.loc[predictions["part"] == "test", "structure"].unique().tolist()
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write `table` as JSON, column by column. NaN becomes null."""
+def write_table(path: Path, table: pd.DataFrame, **more: Any) -> None:
+    """Write `table` as JSON, column by column, beside any `more` keys. NaN becomes null."""
     columns = table.astype(object).where(table.notna(), None).to_dict("list")
-    write_json(path, {"columns": columns}, indent=None)
+    write_json(path, {"columns": columns, **more}, indent=None)
 
 
 def write_json(path: Path, content: Mapping[str, Any], indent: int | None = 2) -> None:

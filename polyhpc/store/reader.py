@@ -1,7 +1,7 @@
 """Reading a store as it stood at one moment, whatever is written or compacted afterwards."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from polyhpc.store.folder import StoreFolder
 from polyhpc.store.records import Failure, SolvedCase, StoredStructure
 from polyhpc.store.selection import matching
 from polyhpc.store.shard import Shard, ShardDamaged, ShardGone
-from polyhpc.store.tables import CELL_COLUMNS, Tables
+from polyhpc.store.tables import CELL_COLUMNS, SAME_LABEL, Tables
 from polyhpc.structure.graph import GrainGraph
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.support.settings import as_clauses
@@ -72,6 +72,12 @@ class Snapshot:
             return self
         chosen = self.tables.labels.index[matching(self.tables, clauses, any_axis)]
         return self.only(self.rows.index.isin(chosen))
+
+    def of_cases(self, ids: Collection[str]) -> "Snapshot":
+        """The part that has the labels of these cases, with any copies of them in other cases."""
+        is_own = self.tables.cases["id"].isin(ids).to_numpy()[self.rows["case_place"]]
+        label = self.rows.groupby(SAME_LABEL, observed=True).ngroup().to_numpy()
+        return self.only(np.isin(label, label[is_own]))
 
     def only(self, chosen: NDArray[np.bool_]) -> "Snapshot":
         """The part that has the `chosen` of `rows`, given as a truth value for each row."""

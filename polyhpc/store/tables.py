@@ -17,6 +17,8 @@ from polyhpc.store.versions import FileVersions, Holding
 
 CELL_COLUMNS = ["cell_x_nm", "cell_y_nm", "cell_z_nm"]
 SHAPE_COLUMNS = ["nx", "ny", "nz"]
+SAME_LABEL = ["structure_place", "group", "history", FIELD.name]
+"""Rows of `Tables.labels` that agree in these columns are copies of one label."""
 _DIGITS = re.compile("[0-9]+")
 
 
@@ -154,8 +156,8 @@ class Tables:
         labels["repeated"] = False
         if len(conditions) > len(self.groups):
             worst_first = labels[~in_loop].sort_values([CONVERGED.name, "case_place"])
-            same = ["structure_place", "group", "history", FIELD.name]
-            labels.loc[worst_first.index, "repeated"] = worst_first.duplicated(same, keep="last")
+            repeated = worst_first.duplicated(SAME_LABEL, keep="last")
+            labels.loc[worst_first.index, "repeated"] = repeated
 
         labels["superseded"] = cases["superseded"].to_numpy()[case]
         revisions = pd.Series([one.keys.get("revision", 0) for one in conditions], dtype=int)

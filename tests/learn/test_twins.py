@@ -136,7 +136,7 @@ def test_a_checkpoint_resumes_only_if_its_split_knew_these_twins(
     asked = settings(epochs=1, members=1, intervals=False, checkpoint_seconds=0)
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(runs, "FORMAT_VERSION", version)
-        patch.setattr(training, "predictions", None)  # It stops after its last epoch.
+        patch.setattr(training.Trainer, "write_run", None)  # It stops after its last epoch.
         training.train(store, run, asked, quiet=True)
     [stopped] = TrainingCheckpoint.read(run / runs.CHECKPOINT).history
     metrics = training.train(store, run, asked, quiet=True)

@@ -30,7 +30,10 @@ _NOT_PHYSICAL = (*ACCURACY_KEYS, "method", "fields_kA_m", "field_order")
 
 
 def open_for_training(
-    store: str | Path, where: Iterable[str] | str = (), allowed: Collection[str] | None = None
+    store: str | Path,
+    where: Iterable[str] | str = (),
+    allowed: Collection[str] | None = None,
+    cases: Collection[str] = (),
 ) -> Snapshot:
     """Return the store's converged labels that meet `where`, or refuse a mixture of kinds.
 
@@ -40,8 +43,10 @@ def open_for_training(
         store: The store's folder.
         where: As for `open_store`.
         allowed: The only conditions that may vary, as in `Scope.inputs`. By default, all that can.
+        cases: The ids of the only cases to take. By default, all.
     """
     snapshot = open_store(store, where)
+    snapshot = snapshot.of_cases(cases) if cases else snapshot
     rows = snapshot.rows
     snapshot = snapshot.only(rows["converged"] & ~rows["repeated"] & ~rows["superseded"])
     rows = snapshot.rows

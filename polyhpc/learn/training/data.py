@@ -1,5 +1,6 @@
 """What a training is to learn from a store. This does not need torch."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,12 +17,17 @@ from polyhpc.learn.settings import TrainSettings
 from polyhpc.store.reader import Snapshot
 
 
-def training_labels(store: Path, settings: TrainSettings) -> tuple[Snapshot, Scope]:
-    """Open the labels that `settings` select. A fine-tuned model has its parent's targets."""
+def training_labels(
+    store: Path, settings: TrainSettings, cases: Collection[str] = ()
+) -> tuple[Snapshot, Scope]:
+    """Open the labels that `settings` select, of the `cases` with these ids or else of all.
+
+    A fine-tuned model has its parent's targets, and takes no choice of cases.
+    """
     if settings.start_from:
         return _for_child(store, settings, settings.start_from)
     is_paper = settings.model == "paper"
-    snapshot = open_for_training(store, settings.where, () if is_paper else None)
+    snapshot = open_for_training(store, settings.where, () if is_paper else None, cases)
     scope = scope_of(snapshot, Conditions.parse({}))
     asked = settings.target or (LAMBDA_EFF,) * is_paper
     scope = scope.learning(asked, held_targets(snapshot, scope))
