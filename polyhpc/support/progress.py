@@ -158,18 +158,19 @@ class Progress(_Meter):
 
 
 class CampaignProgress(_Meter):
-    """A context manager that reports cases, which can fail and may have to wait for workers."""
+    """A context manager that reports cases, which can fail and may have to wait for workers.
 
-    _total: int
+    Its `total` is None if nobody knows yet how many are needed.
+    """
 
-    def update(self, done: int, failed: int, workers: int) -> None:
-        """Show the cases done and failed so far, and the number of workers now."""
-        ended = done + failed
-        parts = [f"{done:,} of {self._total:,} done", f"{failed:,} failed"]
+    def update(self, done: int, failed: int, workers: int, remark: str = "") -> None:
+        """Show the cases done and failed so far, the number of workers now, and any `remark`."""
+        ended, of_total = done + failed, f" of {self._total:,}" if self._total else ""
+        parts = [f"{done:,}{of_total} done", f"{failed:,} failed"]
         # Time in the queue, before the first worker starts, does not count towards the rate.
         if (workers or self._history) and (per_s := self._rate_per_s(ended)):
             unit, unit_s = ("a minute", 60) if per_s > 1 / 60 else ("an hour", 3600)
             parts += [f"{per_s * unit_s:,.1f} {unit}", self._time_left(ended, per_s)]
-        if ended < self._total:
+        if ended != self._total:
             parts.append(f"{workers:,} working" if workers else "waiting for workers")
-        self._show(ended, parts)
+        self._show(ended, [*parts, remark])

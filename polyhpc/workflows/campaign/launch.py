@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from polyhpc.execution.janitor import STOP_SIGNALS
 from polyhpc.store.folder import StoreFolder
@@ -15,6 +16,9 @@ from polyhpc.workflows.campaign.config import Campaign
 from polyhpc.workflows.campaign.failures import failure_of, forget_mended
 from polyhpc.workflows.campaign.plan import Plan, plan
 from polyhpc.workflows.campaign.shares import EVERY_CASE, Share
+
+if TYPE_CHECKING:
+    from polyhpc.execution.pool import Done, Failed, Pool
 
 
 @dataclass
@@ -30,6 +34,16 @@ class LaunchSummary:
     missing: int
     """Not yet tried, because the launch was stopped."""
     seconds: float = 0.0
+
+    @classmethod
+    def before(cls, todo: Plan) -> Self:
+        """The counts with which a launch begins."""
+        counts = todo.failed, todo.unconverged, len(todo.missing)
+        return cls(str(todo.campaign.store), len(todo.cases), 0, *counts)
+
+    @property
+    def done(self) -> int:
+        return self.cases - self.missing - self.failed
 
     @property
     def complete(self) -> bool:
@@ -48,14 +62,12 @@ def launch(
 
 
 def carry_out(todo: Plan) -> LaunchSummary:
-    began = time.monotonic()
-    store, counts = todo.campaign.store, (todo.failed, todo.unconverged, len(todo.missing))
-    summary = LaunchSummary(str(store), len(todo.cases), 0, *counts)
+    began, summary = time.monotonic(), LaunchSummary.before(todo)
     if todo.missing:
         _run(todo, summary)
     else:
         record_swept(todo)
-    forget_mended(store, todo.cases)
+    forget_mended(todo.campaign.store, todo.cases)
     summary.seconds = time.monotonic() - began
     return summary
 
@@ -68,34 +80,54 @@ def record_swept(todo: Plan) -> None:
 
 
 def _run(todo: Plan, summary: LaunchSummary) -> None:
+    with solving(todo, summary) as solvers, CampaignProgress(summary.cases) as progress:
+        note(f"{summary.missing:,} of {summary.cases:,} cases to solve into {summary.store}")
+        while solvers.pool.busy:
+            for outcome in solvers.pool.collect():
+                solvers.keep(outcome)
+            progress.update(summary.done, summary.failed, solvers.pool.workers)
+
+
+class Solvers(NamedTuple):
+    """A pool that solves a plan's missing cases, and the way from it into the store."""
+
+    pool: "Pool"
+    writer: Writer
+    summary: LaunchSummary
+
+    def keep(self, outcome: "Done | Failed") -> None:
+        """Store a solved case, or the record of one that was given up, and count it."""
+        from polyhpc.execution.pool import Done
+
+        if isinstance(outcome, Done):
+            self.writer.add(outcome.result)
+            self.summary.solved += 1
+            self.summary.unconverged += bool(outcome.result.unconverged)
+        else:
+            name = outcome.item.name
+            self.writer.fail(failure_of(outcome.item, outcome.reason, outcome.attempts))
+            note(f"{name} is given up after {outcome.attempts} attempts: {outcome.reason}")
+            self.summary.failed += 1
+        self.summary.missing -= 1
+
+
+@contextmanager
+def solving(todo: Plan, summary: LaunchSummary, grows: bool = False) -> Iterator[Solvers]:
+    """Start the workers. A signal stops the pool, and leaving `with` saves what has been kept.
+
+    A pool that `grows` starts with no case, and the caller adds them.
+    """
     campaign, cluster = todo.campaign, todo.checked_cluster()
     # Dask takes a second to load, which a launch with nothing to do, or with bad input, is spared.
-    from polyhpc.execution.pool import Done, Pool
+    from polyhpc.execution.pool import Pool
 
     stop = threading.Event()
-    pool = Pool(todo.work(cluster), todo.missing, cluster, campaign.store, stop)
-    with (
-        _set_by_signals(stop),
-        pool,
-        Writer(campaign.store) as writer,
-        CampaignProgress(summary.cases) as progress,
-    ):
+    pool = Pool(
+        todo.work(cluster), [] if grows else todo.missing, cluster, campaign.store, stop, grows
+    )
+    with _set_by_signals(stop), pool, Writer(campaign.store) as writer:
         record_swept(todo)
-        note(f"{summary.missing:,} of {summary.cases:,} cases to solve into {campaign.store}")
-        while pool.busy:
-            for outcome in pool.collect():
-                if isinstance(outcome, Done):
-                    writer.add(outcome.result)
-                    summary.solved += 1
-                    summary.unconverged += bool(outcome.result.unconverged)
-                else:
-                    name = outcome.item.name
-                    writer.fail(failure_of(outcome.item, outcome.reason, outcome.attempts))
-                    note(f"{name} is given up after {outcome.attempts} attempts: {outcome.reason}")
-                    summary.failed += 1
-                summary.missing -= 1
-            done = summary.cases - summary.missing - summary.failed
-            progress.update(done, summary.failed, pool.workers)
+        yield Solvers(pool, writer, summary)
 
 
 @contextmanager
