@@ -15,7 +15,7 @@ from polyhpc.core.numerics import Hardware
 from polyhpc.execution.cluster import ClusterSettings, SchedulerOptions
 from polyhpc.learn.settings import ExplainSettings, PredictSettings, TrainSettings
 from polyhpc.support.settings import Settings
-from polyhpc.workflows.campaign.config import Campaign, GeneratedSeries, Structures
+from polyhpc.workflows.campaign.config import Campaign, GeneratedSeries, Learning, Structures
 from polyhpc.workflows.datasheet_settings import CardUse, DatasheetSettings
 from polyhpc.workflows.design_settings import DesignSettings
 
@@ -72,6 +72,7 @@ SECTIONS: list[tuple[Any, ...]] = [
     ),
     ("Cluster", "A campaign's `cluster` ([clusters](clusters.md)).", ClusterSettings),
     ("Scheduler", "A campaign's `cluster.scheduler_options`.", SchedulerOptions),
+    ("Learning", "A campaign's `learn` ([until it is good enough](rounds.md)).", Learning),
     ("Training", "The file that `train --config` takes ([learning](learning.md)).", TrainSettings),
     ("Predicting", "Flags of `predict`.", PredictSettings),
     ("Design", "Flags of `design` ([a better texture](design.md)).", DesignSettings),

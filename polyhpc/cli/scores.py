@@ -1,6 +1,6 @@
 """Printing the test errors of a run or a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -29,6 +29,14 @@ def print_withheld(predictor: "Predictor") -> None:
     for reason in dict.fromkeys(predictor.withheld.values()):
         names = (name for name, why in predictor.withheld.items() if why == reason)
         print(f"No {', '.join(names)}: {reason}.")
+
+
+def rounds_in_words(saved: dict[str, Any]) -> list[str]:
+    """The lines of a table of a campaign's rounds and of its outcome, from `Record.as_json`."""
+    from polyhpc.learn.rounds.record import Record
+
+    record = Record.from_json(saved)
+    return [*table_lines(record.table()), record.in_words()] if record.rounds else []
 
 
 def _print_one(target: str, scores: Mapping[str, Any]) -> None:
@@ -65,11 +73,16 @@ def _print_several(each: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """Print rows of equal length, with the first column to the left and the others to the right."""
+    """Print `table_lines`."""
+    print(*table_lines(rows), sep="\n")
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Rows of equal length, with the first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for first, *others in rows:
         cells = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
-        print("  ".join([first.ljust(widths[0]), *cells]).rstrip())
+        yield "  ".join([first.ljust(widths[0]), *cells]).rstrip()
 
 
 def shown(value: float | None, style: str) -> str:

@@ -8,6 +8,7 @@ import typer
 
 from polyhpc.cli.common import Json, Store, Where, print_json, print_some
 from polyhpc.cli.flags import READ_OPTIONS, VOXEL_SIZE, parsed, typed_keys, with_flags
+from polyhpc.cli.scores import rounds_in_words
 from polyhpc.errors import InputError, PolyhpcError
 
 if TYPE_CHECKING:
@@ -21,10 +22,12 @@ MOST_GROUPS = 100
 
 @commands.command(epilog="Example: polyhpc status runs/example")
 def status(store: Store, as_json: Json = False) -> None:
-    """Count a store's structures and labels, by their conditions, and list its failed cases."""
+    """Count a store's structures and labels, by their conditions; list its failures and rounds."""
+    from polyhpc.learn.rounds.record import Record
     from polyhpc.store.status import status
 
     facts = status(store)
+    facts["learning"] = [record.as_json() for record in Record.left_in(store)]
     if as_json:
         print_json(facts)
     else:
@@ -231,6 +234,8 @@ def _print_status(facts: dict[str, Any]) -> None:
             print(f"{label:<14}{value}")
     if facts["groups"]:
         _print_groups(facts["groups"])
+    for saved in facts["learning"]:
+        print(f"\nlearning into {saved['run']}", *rounds_in_words(saved), sep="\n")
     _print_damage(facts)
     print_some([_failure_line(**failure) for failure in facts["failures"]])
     if facts["failed"]:

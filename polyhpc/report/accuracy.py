@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from polyhpc.core.display import display
 from polyhpc.learn.explain.attributions import evenly_spaced, polycrystals
+from polyhpc.learn.rounds.record import Record
 from polyhpc.learn.scope import PRELOAD
 from polyhpc.report.figures import COLOURS, MUTED, styled
 from polyhpc.report.panel import WIDTH_INCHES, Panel, logarithmic, new_axes
@@ -184,6 +185,21 @@ def training(history: pd.DataFrame) -> list[Panel]:
         logarithmic(axes)
         panels.append(Panel(title, figure, table.reset_index()))
     return panels
+
+
+@styled
+def rounds(record: Record) -> Panel:
+    """The test error after each round of a campaign, with its bounds and the target."""
+    table = pd.DataFrame(record.as_json()["rounds"]).set_index("structures")
+    table = 100 * table[["error", "bound"]].astype(float).rename_axis("Structures")
+    figure, axes = new_axes()
+    axes.plot(table["error"], "o-", label="test error")
+    axes.plot(table["bound"], "v", label="90% bound")
+    axes.axhline(100 * record.until_error, color=MUTED, linestyle="--", label="target")
+    axes.set(xlabel="Structures", ylabel="Error (% of the range)", xlim=(0, None), ylim=(0, None))
+    axes.legend()
+    numbers = table.set_axis(["Error (%)", "90% bound (%)"], axis=1).reset_index()
+    return Panel("Error by round", figure, numbers)
 
 
 def _about(row: pd.Series) -> str:

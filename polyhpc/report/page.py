@@ -13,6 +13,7 @@ from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.learn.evaluation.scores import ERROR_TITLES, cautions
 from polyhpc.learn.explain.attributions import Attributions, Explained, evenly_spaced
+from polyhpc.learn.rounds.record import Record
 from polyhpc.learn.scope import PRELOAD, STRAIN, STROKE
 from polyhpc.report import about, accuracy, attribution
 from polyhpc.report.explanation import find_attributions
@@ -47,6 +48,7 @@ def write_report(
     usual = [name for name in each if name != STRAIN or STROKE not in each]
     chosen = match_keys(dict.fromkeys(targets), each) or evenly_spaced(usual, MOST_IN_DETAIL)
     explained = find_attributions(folder, attributions, predictions)
+    record = Record.from_json(metrics["learning"]) if "learning" in metrics else None
 
     write_page(
         output,
@@ -65,6 +67,8 @@ def write_report(
             for name in chosen
         ],
         training=accuracy.training(runs.read_history(folder)),
+        record=record,
+        rounds=record and accuracy.rounds(record),
         explanation=explained
         and _explanation(explained, saved["solver"].get("field_direction", X_AXIS)),
     )

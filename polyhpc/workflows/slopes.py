@@ -10,10 +10,10 @@ import pandas as pd
 from polyhpc.core.quantities import SLOPES
 from polyhpc.learn import runs
 from polyhpc.learn.data.samples import Sample
-from polyhpc.learn.data.selection import open_for_training
 from polyhpc.learn.prediction.predictor import Predictor
 from polyhpc.learn.prediction.slope_errors import SlopeError, write_slope_errors
 from polyhpc.learn.scope import FLUX_DENSITY, STROKE, Scope
+from polyhpc.store.reader import open_store
 from polyhpc.structure.microstructure import Microstructure
 from polyhpc.support.progress import Progress
 
@@ -34,7 +34,7 @@ def score_slopes(run: Path, store: Path, where: Sequence[str] = ()) -> Predictor
     predictor = Predictor.load(run)
     if predictor.slope_errors or not predictor.slopes or "source" in predictor.physics:
         return predictor
-    snapshot = open_for_training(store, where, predictor.model.scope.inputs)
+    snapshot = open_store(store, where)
     held_out = runs.read_predictions(run).query("part != 'train'").sort_values("part")["structure"]
     names = held_out[held_out.isin(snapshot.structures.index)].unique()[:MOST_POINTS]
     rng, rows = np.random.default_rng(0), []

@@ -1,18 +1,21 @@
 """A campaign's file."""
 
+import re
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from polyhpc.core.limits import MAX_CASES, check_cases
 from polyhpc.core.load import Fields
 from polyhpc.core.numerics import Hardware
 from polyhpc.execution.cluster import ClusterSettings
+from polyhpc.learn.settings import TrainSettings
 from polyhpc.structure.read_options import ReadOptions
 from polyhpc.structure.settings import GeneratorSettings
-from polyhpc.support.settings import match_keys, plain_key
+from polyhpc.support.settings import Settings, listed, match_keys, plain_key
 from polyhpc.workflows.campaign.sweep import (
     CASE_KEYS,
     GENERATOR_KEYS,
@@ -24,6 +27,28 @@ from polyhpc.workflows.campaign.sweep import (
 )
 
 _SOLVER_KEYS = [key for key in (*CASE_KEYS, *Hardware.model_fields) if key != "fields_kA_m"]
+# A learning campaign splits its structures itself, and each round starts from the last.
+_NOT_IN_ROUNDS = {"target", "split", "fold", "hold_out", "drop_negative", "train_structures"}
+_NOT_IN_ROUNDS |= {"where", "start_from"}
+FEWEST_IN_A_ROUND = 10
+# A constant is a better model than this, so a larger number is a percentage without its sign.
+LARGEST_ERROR = 0.5
+
+
+def _as_folder(given: Any) -> Path:
+    if not isinstance(given, Path | str | int) or given == "":
+        raise ValueError("give a folder, such as runs/example")
+    return Path(str(given)).expanduser()
+
+
+def _as_section(given: Any) -> dict[str, Any]:
+    if not isinstance(given, dict | None):
+        raise ValueError(f"needs `key: value` lines, not {given!r:.40}")
+    return {str(key): value for key, value in (given or {}).items()}
+
+
+Folder = Annotated[Path, BeforeValidator(_as_folder)]
+Section = Annotated[dict[str, Any], BeforeValidator(_as_section)]
 
 
 class GeneratedSeries(GeneratorSettings):
@@ -54,19 +79,60 @@ class Structures(ReadOptions):
         return self
 
 
+class Learning(Settings):
+    """A model to train as the labels come in."""
+
+    run: Folder = Field(description="The model's folder.")
+    target: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
+        (), description="As in Training. Each must reach `until_error`."
+    )
+    until_error: float = Field(
+        gt=0,
+        le=LARGEST_ERROR,
+        description="The mean error on new structures, as a share of the labels' range.",
+    )
+    round: int = Field(100, ge=FEWEST_IN_A_ROUND, description="Structures between trainings.")
+    training: Section = Field({}, description="Keys of Training, except those that pick labels.")
+
+    @field_validator("until_error", mode="before")
+    @classmethod
+    def _as_share(cls, given: Any) -> Any:
+        if isinstance(given, str) and (match := re.fullmatch(r"(\d*\.?\d+) *%", given.strip())):
+            return float(Decimal(match[1]) / 100)
+        if isinstance(given, int | float) and given > LARGEST_ERROR:
+            raise ValueError(
+                f"is a share of the range; for {given:g}%, write {given:g}% or {given / 100:g}"
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _trainable(self) -> Self:
+        self.settings  # noqa: B018 (It refuses bad keys now.)
+        return self
+
+    @cached_property
+    def settings(self) -> TrainSettings:
+        """Of the first round, and of the calibration."""
+        keys = match_keys(self.training, TrainSettings.model_fields, "training")
+        if fixed := keys.keys() & _NOT_IN_ROUNDS:
+            raise ValueError(f"training.{min(fixed)}: is set by the campaign; leave it out")
+        return TrainSettings.parse(keys | {"target": self.target}, section="training")
+
+
 class Campaign(Fields):
     """Every structure of every one of `series` is solved under every one of `combinations`."""
 
-    store: Path = Field(description="The folder for the labels.")
+    store: Folder = Field(description="The folder for the labels.")
     seed: int = Field(1, ge=0, description="Starts the series of generated structures.")
-    structures: dict[str, Any] = Field(description="`generate` or `files`.")
-    solver: dict[str, Any] = Field({}, description="The keys of the case, and its hardware.")
-    sweep: dict[str, Any] = Field(
+    structures: Section = Field(description="`generate` or `files`.")
+    solver: Section = Field({}, description="The keys of the case, and its hardware.")
+    sweep: Section = Field(
         {},
         description="A list of values for each of some keys of the case or the generator, or of "
         "`material.KEY`. Every combination is solved.",
     )
     cluster: ClusterSettings = Field(ClusterSettings(), description="Where the cases run.")
+    learn: Learning | None = Field(None, description="Train in rounds, and stop at an error.")
     attempts: int = Field(
         3, ge=1, le=100, description="A case that crashes or hangs this often is given up."
     )
@@ -77,20 +143,6 @@ class Campaign(Fields):
         "1 µs a voxel for each evaluation that `max_evaluations` allows, or for 100,000 "
         "of them a nanosecond of `duration_ns`.",
     )
-
-    @field_validator("store", mode="before")
-    @classmethod
-    def _as_folder(cls, given: Any) -> Any:
-        if not isinstance(given, Path | str | int) or given == "":
-            raise ValueError("give a folder, such as runs/example")
-        return Path(str(given)).expanduser()
-
-    @field_validator("structures", "solver", "sweep", mode="before")
-    @classmethod
-    def _may_be_empty(cls, given: Any) -> Any:
-        if not isinstance(given, dict | None):
-            raise ValueError(f"needs `key: value` lines, not {given!r:.40}")
-        return {str(key): value for key, value in (given or {}).items()}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -51,6 +51,8 @@ class Plan:
     """In the store, and not among `missing`."""
     in_batches: bool
     """Whether torch solves the cases, many at once. `check-gpu` also asks that of a CPU."""
+    retried: frozenset[str] = frozenset()
+    """The ids of those of `missing` that an earlier launch gave up, or left unconverged."""
 
     def work(self, cluster: ClusterSettings) -> Work:
         campaign, hardware = self.campaign, self.campaign.hardware
@@ -160,7 +162,8 @@ def plan(
         places = {outline: place for place, outline in enumerate(outlines)}
         missing.sort(key=lambda case: places[case.outline])
     counts = len(failed), len(unconverged)
-    return Plan(campaign, outlines, list(cases.values()), missing, *counts, campaign.on_gpu)
+    retried = (held.failed | held.unconverged).intersection(case.id for case in missing)
+    return Plan(campaign, outlines, [*cases.values()], missing, *counts, campaign.on_gpu, retried)
 
 
 def _outline(grid: Grid, name: str, combination: Combination) -> Outline:

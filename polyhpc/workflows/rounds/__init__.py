@@ -1,0 +1,1 @@
+"""A campaign with a `learn` section: it solves and trains in rounds, until the model is good."""
