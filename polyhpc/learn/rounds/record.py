@@ -1,5 +1,6 @@
 """The record of a campaign's rounds: each one's error, and how the campaign ended."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -86,9 +87,9 @@ class Record:
         rows = [["round", "structures", "tested", "error", "bound", "cases to go", "core-hours"]]
         for number, one in enumerate(self.rounds, start=1):
             counts = (f"{count:,}" for count in (number, one.structures, one.tested))
-            errors = ("-" if error is None else f"{error:.2%}" for error in (one.error, one.bound))
+            errors = f"{one.error:.2%}", "-" if one.bound is None else _rounded_up(one.bound)
             needs = (
-                "-" if x is None else rough(x) for x in (one.cases_needed, one.core_hours_needed)
+                "-" if x is None else _rough(x) for x in (one.cases_needed, one.core_hours_needed)
             )
             rows.append([*counts, *errors, *needs])
         return rows
@@ -101,14 +102,14 @@ class Record:
             f"{last.tested:,} unseen ones is {last.error:.2%} of the range"
         )
         if last.bound is not None:
-            found += f", and under {last.bound:.2%} with 90% confidence"
+            found += f", and under {_rounded_up(last.bound)} with 90% confidence"
         elif self.outcome:
             found += "; they are too few to bound it"
         needed = "it is not in sight"
         if last.cases_needed is not None:
             hours = last.core_hours_needed
-            cost = "" if hours is None else f" and {rough(hours)} core-hours"
-            needed = f"it needs about {rough(last.cases_needed)} more cases{cost}"
+            cost = "" if hours is None else f" and {_rough(hours)} core-hours"
+            needed = f"it needs about {_rough(last.cases_needed)} more cases{cost}"
         return {
             None: f"{found}. The target is {target}; {needed}.",
             "reached": f"{found}. The target of {target} is reached.",
@@ -120,6 +121,11 @@ class Record:
         }[self.outcome]
 
 
-def rough(value: float) -> str:
+def _rounded_up(bound: float) -> str:
+    """Rounded down, a bound would claim too much."""
+    return f"{math.ceil(bound * 1e4) / 1e4:.2%}"
+
+
+def _rough(value: float) -> str:
     """Return an estimate to two digits, as `1,300` or `0.25`."""
     return f"{float(f'{value:.2g}'):,.10g}"
