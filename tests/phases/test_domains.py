@@ -22,16 +22,14 @@ FIELDS = [0, 20, 60, 300]
 def test_plates_parted_by_pores_are_a_crystal_that_carries_the_whole_load(axis):
     # Along a mirror plane's normal there is no magnetisation, and so no stray field.
     euler = [0, np.pi / 2 * (axis == 1), 0.6]
-    fields = [20, 60, 200]  # By 300 kA/m, d33 is so small that rounding moves it by 0.2%.
+    fields = [20, 60, 200, 300]
     plates = solved(layers([1, 1, 1, 0, 0], axis, euler=euler), fields, True, stress_mpa=-6)
     dense = solved(layers([1], axis, euler=euler), fields, True, stress_mpa=-10)
-    for name, share in {
-        "lambda_eff": 0.6,
-        "polarisation_T": 0.6,
-        "youngs_gpa": 0.6,
-        "d33_nm_A": 1,
-    }.items():
-        assert column(plates, name) == pytest.approx(share * column(dense, name), rel=2e-3)
+    for name in ("lambda_eff", "polarisation_T", "youngs_gpa"):
+        assert column(plates, name) == pytest.approx(0.6 * column(dense, name), rel=2e-3)
+    # At 300 kA/m, d33 is a thousandth of its peak, and float32 rounding moves it by 0.3%.
+    d33, expected = (column(results[:3], "d33_nm_A") for results in (plates, dense))
+    assert d33 == pytest.approx(expected, rel=2e-3)
     for plate, crystal in zip(plates, dense, strict=True):
         assert plate.mean_strain[0] == pytest.approx(crystal.mean_strain[0], abs=0.5e-6)
         assert plate.mean_m == pytest.approx(crystal.mean_m, abs=1e-3)
