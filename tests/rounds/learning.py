@@ -35,12 +35,12 @@ def drive(config, rounds=float("inf"), retry_failed=False):
     course.save()
     waiting = []
     while not course.is_over and rounds:
-        waiting += course.to_solve()
+        waiting += course.backlog.to_solve(course.horizon)
         with Writer(campaign.store) as writer:
             while waiting and not course.due():
                 [(_, solved)] = solve_in_turn(campaign.hardware, iter(waiting[:1]))
                 writer.add(solved)
-                course.settle(waiting.pop(0))
+                course.backlog.settle(waiting.pop(0))
         if size := course.due():
             carry_out(training := course.begin(size))
             rounds -= 1
@@ -48,8 +48,8 @@ def drive(config, rounds=float("inf"), retry_failed=False):
                 course.is_closed = True
             else:
                 course.finish_round(solving_core_s=0.5)
-        candidates = course.to_measure()
-        course.keep_measures(candidates, measured(candidates))
+        candidates = course.backlog.to_measure()
+        course.backlog.keep_measures(candidates, measured(candidates))
     return course.record
 
 

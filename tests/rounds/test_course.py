@@ -127,7 +127,7 @@ def test_a_round_that_has_lost_many_cases_stops_until_they_are_retried(tmp_path)
     assert not course_of(write_learning(tmp_path, 20)).is_over
     config = write_learning(tmp_path, 100)
     fail(config, slice(95, 96))
-    first = course_of(config, retry_failed=True).to_solve()[0]
+    first = course_of(config, retry_failed=True).backlog.to_solve(None)[0]
     assert first.name == generated_name(1, 95)
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from polyhpc.learn import runs
+from polyhpc.learn.settings import TrainSettings
+from polyhpc.learn.training.plan import TrainingPlan
 
 
 class RoundFiles(NamedTuple):
@@ -63,4 +65,6 @@ class Request:
     def read(cls, path: Path) -> Self:
         with runs.reading(path):
             saved = runs.read_json(path)
+            # A setting that was added since has its default.
+            saved["settings"] = TrainingPlan.of(TrainSettings.parse(saved["settings"]), {}).settings
             return cls(**{key: saved[key] for key in cls.__annotations__})

@@ -60,20 +60,20 @@ def launch_in_rounds(
 
 
 def _run(todo: Plan, course: Course, steps: SrunSteps | None, summary: LaunchSummary) -> None:
-    campaign, activity = todo.campaign, ""
+    campaign, backlog, activity = todo.campaign, course.backlog, ""
     train = Work(partial(one_by_one, carry_out), gpu=campaign.on_gpu, attempts=campaign.attempts)
     measure = Work(partial(one_by_one, measured), attempts=1)
     with solving(todo, summary, grows=True) as solvers, CampaignProgress(None) as progress:
         pool = solvers.pool
         note(f"solving into {campaign.store}, and learning into {course.record.run}")
         while not (pool.is_stopped or course.is_over):
-            pool.add(course.to_solve())
+            pool.add(backlog.to_solve(course.horizon))
             if not activity and (size := course.due()):
                 solvers.writer.flush()
                 training = course.begin(size)
                 steps.start(training) if steps else pool.run_first(train, training)
                 activity = "calibrating" if training.closes else f"training round {training.number}"
-            candidates = course.to_measure()
+            candidates = [] if course.record.outcome else backlog.to_measure()
             for start in range(0, len(candidates), _MEASURED_IN_A_TASK):
                 pool.run_first(measure, candidates[start : start + _MEASURED_IN_A_TASK])
 
@@ -81,11 +81,11 @@ def _run(todo: Plan, course: Course, steps: SrunSteps | None, summary: LaunchSum
                 match outcome:
                     case Done(PlannedCase()) | Failed(PlannedCase()):
                         solvers.keep(outcome)
-                        course.settle(outcome.item)
+                        backlog.settle(outcome.item)
                     case Done(list(cases), rows):
-                        course.keep_measures(cases, rows)
+                        backlog.keep_measures(cases, rows)
                     case Failed(list(cases)):  # If one of them is solved, it will say why.
-                        course.keep_measures(cases, [{}] * len(cases))
+                        backlog.keep_measures(cases, [{}] * len(cases))
                     case Done(Training(closes=True)):
                         course.is_closed, activity = True, ""
                     case Done():
