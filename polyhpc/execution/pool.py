@@ -204,8 +204,10 @@ class Pool:
         for number in task.numbers:
             if number in report.results:
                 yield _unpickled(self._items[number], report.results[number])
+            elif number not in report.running and is_usual:
+                self._waiting.appendleft(number)
             elif number not in report.running:
-                self._waiting.appendleft(number) if is_usual else self._submit(task)
+                self._submit(task)
             elif len(report.running) == task.work.attempts == 1:
                 yield Failed(self._items[number], report.fault, 1)
             else:  # Alone, only the guilty one of a batch fails again.

@@ -106,7 +106,7 @@ class Trainer:
         model.to(ranks.device)
         self._models = [model, *(copy.deepcopy(model) for _ in held_out)]
         self._descriptions = Descriptions(model, in_turn(parts))
-        self._own_settings, self._is_warm = settings, False
+        self._warm_settings: TrainSettings | None = None
 
     def start_warm(self, weights: dict[str, torch.Tensor], epochs: int) -> None:
         """Let the run's own model go on from the `weights` of a smaller training, for `epochs`.
@@ -119,8 +119,7 @@ class Trainer:
             self._models[0].load_state_dict(weights)
             rate = self._settings.learning_rate * WARM_RATE_SHARE
             changes = {"epochs": epochs, "learning_rate": rate}
-            self._own_settings = self._settings.model_copy(update=changes)
-            self._is_warm = True
+            self._warm_settings = self._settings.model_copy(update=changes)
 
     def fit(self, checkpoint: Path, quiet: bool = False) -> None:
         """Train each model in turn, and save the state to the file `checkpoint` now and then."""
@@ -170,7 +169,7 @@ class Trainer:
             "store": str(snapshot.path.resolve()),
             "physics": predictor.physics,
             "inputs": predictor.trained_range.inputs,
-            "epochs": self._own_settings.epochs,
+            "epochs": self._settings_of(0).epochs,
             "training_seconds": sum(row["seconds"] for row in self._state.history),
             "device": self._ranks.device.type,
             "ranks": self._ranks.size,
@@ -185,7 +184,7 @@ class Trainer:
         runs.write_json(run / runs.METRICS, about | scores | plan.provenance() | more_metrics)
 
     def _settings_of(self, number: int) -> TrainSettings:
-        return self._settings if number else self._own_settings
+        return self._settings if number else self._warm_settings or self._settings
 
     def _epochs(self, number: int) -> Iterator[dict[str, float]]:
         model, parts = self._models[number], self._splits[number]
@@ -193,7 +192,7 @@ class Trainer:
         if self._parent:
             estimates = self._descriptions.estimates(model, parts["train"]).mean
             align(model, estimates, parts["train"], "source" in self._labels.snapshot.physics)
-        elif number or not self._is_warm:
+        elif number or self._warm_settings is None:
             model.set_scales(Graphs.join(items))
         state = self._state.fit(number)
         return fit(model, items, validation, self._settings_of(number), state, self._ranks)

@@ -20,13 +20,16 @@ def cases_by_structure(todo: Plan) -> dict[str, list[PlannedCase]]:
 class Backlog:
     """The missing cases of `todo`, given out for `step` structures at a time.
 
-    `dealt` has the keys of the structures that an earlier launch gave their places.
+    `cases` is its `cases_by_structure`. `dealt` has the keys of the structures that an earlier
+    launch gave their places.
     """
 
-    def __init__(self, todo: Plan, step: int, dealt: Sequence[str]) -> None:
-        self._cases, self._step = cases_by_structure(todo), step
+    def __init__(
+        self, todo: Plan, cases: dict[str, list[PlannedCase]], step: int, dealt: Sequence[str]
+    ) -> None:
+        self._cases, self._step = cases, step
         self._open = Counter(map(_key, todo.missing))
-        solved = {key for key, cases in self._cases.items() if self._open[key] < len(cases)}
+        solved = {key for key, its in cases.items() if self._open[key] < len(its)}
         # Added files shift the places, so one that a choice had passed over could come to test.
         is_generated = bool(todo.campaign.series[0].generate)
         keys = self._cases if is_generated else dict.fromkeys([*dealt, *sorted(self._cases)])

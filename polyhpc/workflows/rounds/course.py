@@ -37,8 +37,9 @@ class Course:
         self.record = Record(str(self._run), self._learn.until_error, len(self._cases))
         saved = Record.read(path) if (path := self._files(0).record).exists() else self.record
         self._require_own_folder(saved)
-        self.backlog = Backlog(todo, self._learn.round, self._dealt_before(len(saved.rounds)))
-        self._training_size = len(self.backlog.dealt)
+        dealt = self._dealt_before(len(saved.rounds))
+        self.backlog = Backlog(todo, self._cases, self._learn.round, dealt)
+        self._training_size = len(dealt)
 
         self.record = replace(self.record, rounds=saved.rounds, outcome=saved.outcome)
         if replace(saved, run=self.record.run) != self.record:
