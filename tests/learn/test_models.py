@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import linear, pad
 
 from polyhpc.core.case import Conditions
 from polyhpc.errors import InputError
@@ -144,25 +143,6 @@ def test_the_paper_s_layers_are_the_published_formula():
     row = np.pad(hidden, [(0, 20 - graph.grains), (0, 0)]).ravel()
     expected = model.dense(torch.tensor([*row, 0.1], dtype=torch.float32)).item()
     assert predicted(model, sample(0).at(1000)) == pytest.approx(expected, rel=1e-4)
-
-
-def test_the_paper_s_gradients_are_those_of_the_published_formula():
-    model, one = untrained("paper"), sample(0).only(slice(2))
-    graphs = model.encode(one)
-    x, grains = graphs.x.requires_grad_(), one.graph.grains
-    smooth = torch.sparse_coo_tensor(graphs.edge_index, graphs.edge_attr).to_dense()
-    hidden = model.first(smooth @ x).relu()
-    hidden = (smooth @ model.second(hidden) + model.second_bias).relu()
-    row = pad(hidden, (0, 0, 0, 20 - grains)).ravel()
-    rows = torch.cat([row.expand(2, -1), graphs.field_kA_m.T / 10_000], dim=1)
-    plain = model.dense[1:](linear(rows, model.dense[0].weight, model.dense[0].bias))
-    found, expected = (
-        torch.autograd.grad(output.square().sum(), [x, *model.parameters()])
-        for output in (model(model.describe(graphs)).total, plain)
-    )
-    for ours, theirs in zip(found, expected, strict=True):
-        assert theirs.any()
-        assert same(ours.numpy(), theirs.numpy())
 
 
 def test_the_paper_s_model_refuses_more_grains_than_it_pads_to():

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag
 
 from polyhpc.learn.data.graphs import Graphs, Inputs
 from polyhpc.learn.data.samples import Sample
 from polyhpc.learn.models.base import Blueprint, Estimate, Model, known_error
 from polyhpc.learn.models.geometry import contacts, cube_axis_on
-from polyhpc.learn.models.paper_layers import Smoothing, WideLinear
 from polyhpc.structure.graph import NODE_FEATURES
 from polyhpc.structure.orientation import from_bunge, to_bunge
 
@@ -43,7 +42,7 @@ class PaperModel(Model):
         self.second = nn.Linear(first, second, bias=False)
         self.second_bias = nn.Parameter(torch.zeros(second))
         self.dense = nn.Sequential(
-            WideLinear(self.architecture.max_grains * second + 1, 1024),
+            nn.Linear(self.architecture.max_grains * second + 1, 1024),
             nn.ReLU(),
             nn.Linear(1024, 128),
             nn.ReLU(),
@@ -68,11 +67,10 @@ class PaperModel(Model):
     def describe(self, graphs: Graphs) -> Graphs:
         """Apply the first layer's adjacency product. It commutes with the weights.
 
-        `x` gets a column of ones, for the bias. `edge_index` keeps only the senders, which makes a
-        batch cheaper to join; the degrees tell the receivers.
+        `edge_index` keeps only the senders, since the degrees tell the receivers.
         """
         graphs = replace(graphs, edge_index=graphs.edge_index[:1].int())
-        return replace(graphs, x=pad(_smoothed(graphs.x, graphs), (0, 1), value=1))
+        return replace(graphs, x=_smoothed(graphs.x, graphs))
 
     def set_scales(self, described: Graphs) -> None:
         labels = described.label[described.label.isfinite()]
@@ -87,8 +85,7 @@ class PaperModel(Model):
         self.label_spread.mul_(gain)
 
     def _second_layer(self, graphs: Graphs) -> Tensor:
-        first = torch.cat([self.first.weight, self.first.bias[:, None]], dim=1)
-        return _smoothed(self.second((graphs.x @ first.T).relu_()), graphs)
+        return _smoothed(self.second(self.first(graphs.x).relu_()), graphs)
 
     def forward(self, graphs: Graphs) -> Estimate:
         """Predict λeff from described `graphs`. There is one member."""
@@ -114,4 +111,6 @@ def _smoothed(values: Tensor, graphs: Graphs) -> Tensor:
     """D^-1/2 (A + I) D^-1/2 times `values` [grains, features]."""
     degrees = graphs.grain_attr[:, DEGREE].int()
     starts = degrees.cumsum(0, dtype=torch.int32) - degrees
-    return Smoothing.apply(values, graphs.edge_index[0], starts, graphs.edge_attr)
+    # On a CPU, torch's sparse tensors take three times as long as this, or more.
+    senders, weights = graphs.edge_index[0], graphs.edge_attr
+    return embedding_bag(senders, values, starts, mode="sum", per_sample_weights=weights)

@@ -20,7 +20,8 @@ import numpy as np
 import pyfftw
 
 from polyhpc.solver.backends.columns import join_columns, join_planes, split_columns, split_planes
-from polyhpc.solver.backends.ranks import Array, Ranks, aligned_zeros
+from polyhpc.solver.backends.ranks import Array, Ranks
+from polyhpc.support.aligned import aligned_zeros
 
 # Small pieces stay in the cache, and large ones keep threads from waiting for Python's lock.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES, _PIECES = 2**18, 2**20, 32

@@ -18,7 +18,8 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from polyhpc.solver.backends.jit import inlined
-from polyhpc.solver.backends.ranks import Array, aligned_zeros
+from polyhpc.solver.backends.ranks import Array
+from polyhpc.support.aligned import aligned_zeros
 
 WIDTH = 16
 _FLOATS, _INTEGERS = (ir.VectorType(item, WIDTH) for item in (ir.FloatType(), ir.IntType(32)))

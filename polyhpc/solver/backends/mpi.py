@@ -13,7 +13,8 @@ import numpy as np
 from mpi4py import MPI
 
 from polyhpc.errors import PolyhpcError
-from polyhpc.solver.backends.ranks import Array, Ranks, aligned, aligned_bytes
+from polyhpc.solver.backends.ranks import Array, Ranks
+from polyhpc.support.aligned import aligned, aligned_bytes
 
 # MPI keeps its own shared memory here too. Containers make it small.
 _SHARED_MEMORY = Path("/dev/shm")

@@ -1,6 +1,5 @@
 """The processes that share one case. This file's `Ranks` is a single one; see `mpi` for more."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,24 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhpc.solver.backends.threads import Threads
+from polyhpc.support.aligned import aligned_zeros
 
 Array = NDArray[Any]
-CACHE_LINE_BYTES = 64
-
-
-def aligned(memory: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    """An array in these bytes, which have a cache line to spare. It starts on a line, because a
-    load that straddles two takes twice as long.
-    """
-    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE_BYTES)
-
-
-def aligned_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
-    return math.prod(shape) * dtype.itemsize + CACHE_LINE_BYTES
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    return aligned(np.zeros(aligned_bytes(shape, dtype), np.uint8), shape, dtype)
 
 
 class Ranks:

@@ -11,12 +11,13 @@ from polyhpc.physics.constants import Constants, energy_unit_J_m3
 from polyhpc.solver.backends import spectral
 from polyhpc.solver.backends.convolution import ROW_PADDING, Convolution, Multiply, Stage, Waves
 from polyhpc.solver.backends.grains import Grains
-from polyhpc.solver.backends.ranks import Array, aligned_zeros
+from polyhpc.solver.backends.ranks import Array
 from polyhpc.solver.backends.response import Response
 from polyhpc.solver.backends.voxel_fields import VoxelFields
 from polyhpc.solver.micromagnetics import loops
 from polyhpc.solver.micromagnetics.problem import Problem
 from polyhpc.solver.micromagnetics.results import Averages
+from polyhpc.support.aligned import aligned_zeros
 
 
 class Slab:
