@@ -47,6 +47,11 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def rough(value: float) -> str:
+    """Return an estimate to two digits, as `1,300` or `0.25`."""
+    return f"{float(f'{value:.2g}'):,.10g}"
+
+
 class _Meter:
     """Measures the rate of some work and displays a line about it. Subclasses word the line."""
 

@@ -29,7 +29,8 @@ from polyhpc.support.settings import Settings
 SUMMARY = "summary.json"
 BEST_SETTINGS = "best.yaml"
 Summary = dict[str, Any]
-Training = tuple[Path, TrainSettings]
+Chain = list[tuple[Path, TrainSettings]]
+"""Trainings, each with its folder, that one task carries out in turn."""
 
 
 class StudyCluster(Settings):
@@ -151,16 +152,16 @@ def _test_rows(done: list[Path]) -> pd.DataFrame:
     return table[table["part"] == "test"].drop_duplicates(["structure", "field_kA_m", *inputs])
 
 
-def _chains(trainings: list[Training]) -> list[list[Training]]:
+def _chains(trainings: list[tuple[Path, TrainSettings]]) -> list[Chain]:
     """Group the trainings that can go on from one another, with the shortest of each first."""
-    chains: dict[TrainSettings, list[Training]] = {}
+    chains: dict[TrainSettings, Chain] = {}
     for run, settings in trainings:
         shared = settings if settings.anneals else settings.model_copy(update={"epochs": 1})
         chains.setdefault(shared, []).append((run, settings))
     return [sorted(chain, key=lambda training: training[1].epochs) for chain in chains.values()]
 
 
-def _train_in_turn(store: Path, chain: list[Training]) -> None:
+def _train_in_turn(store: Path, chain: Chain) -> None:
     # Imported here so that the driver, which may be on a login node, never loads torch.
     from polyhpc.learn.training.train import train
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from polyhpc.errors import InputError
 from polyhpc.learn import runs
 from polyhpc.support.hashing import digest
+from polyhpc.support.progress import rough
 
 Outcome = Literal["reached", "spent", "levelled"]
 _IN_STORE = "learning"
@@ -89,7 +90,7 @@ class Record:
             counts = (f"{count:,}" for count in (number, one.structures, one.tested))
             errors = f"{one.error:.2%}", "-" if one.bound is None else _rounded_up(one.bound)
             needs = (
-                "-" if x is None else _rough(x) for x in (one.cases_needed, one.core_hours_needed)
+                "-" if x is None else rough(x) for x in (one.cases_needed, one.core_hours_needed)
             )
             rows.append([*counts, *errors, *needs])
         return rows
@@ -108,8 +109,8 @@ class Record:
         needed = "it is not in sight"
         if last.cases_needed is not None:
             hours = last.core_hours_needed
-            cost = "" if hours is None else f" and {_rough(hours)} core-hours"
-            needed = f"it needs about {_rough(last.cases_needed)} more cases{cost}"
+            cost = "" if hours is None else f" and {rough(hours)} core-hours"
+            needed = f"it needs about {rough(last.cases_needed)} more cases{cost}"
         return {
             None: f"{found}. The target is {target}; {needed}.",
             "reached": f"{found}. The target of {target} is reached.",
@@ -124,8 +125,3 @@ class Record:
 def _rounded_up(bound: float) -> str:
     """Rounded down, a bound would claim too much."""
     return f"{math.ceil(bound * 1e4) / 1e4:.2%}"
-
-
-def _rough(value: float) -> str:
-    """Return an estimate to two digits, as `1,300` or `0.25`."""
-    return f"{float(f'{value:.2g}'):,.10g}"

@@ -45,20 +45,18 @@ class PaperSteps:
         self._dense = [_Layer(one.weight, one.bias, optimiser) for one in model.dense[::2]]
         self._validation = len(items) + np.argsort([len(item.x) for item in validation])
         items = [*items, *validation]
-        self._graphs = [_arrays(item) for item in items]
+        # The points of a structure share its tensors, and so they share these arrays.
+        arrays = {x: _arrays(item) for x, item in {id(item.x): item for item in items}.items()}
+        self._graphs = [arrays[id(item.x)] for item in items]
         self._grains = np.array([len(item.x) for item in items])
         self._fields = torch.cat([item.field_kA_m[0] for item in items]).numpy() / FIELD_SCALE_KA_M
         self._labels = torch.cat([item.label for item in items])
         standardised = (self._labels.ravel() - model.label_mean) / model.label_spread
-        self._wanted, self._known = (
-            standardised.nan_to_num().numpy(),
-            standardised.isfinite().numpy(),
-        )
+        self._wanted = standardised.nan_to_num().numpy()
+        self._known = standardised.isfinite().numpy()
 
     def epoch(self, batches: Iterable[np.ndarray]) -> tuple[Tensor, Tensor, Tensor]:
-        # Neighbours of like size share their padding, which the loops then skip.
-        batches = [batch[self._grains[batch].argsort()] for batch in batches]
-        found, order = np.hstack([self._step(batch) for batch in batches]), np.hstack(batches)
+        order, found = map(np.hstack, zip(*map(self._step, batches), strict=True))
         for layer in self._first, self._second, *self._dense:
             layer.hand_back()
         for state in self._optimiser.state.values():
@@ -93,8 +91,10 @@ class PaperSteps:
             outputs = loops.dense(inputs[-1], layer.table)
         return outputs[:points, 0], inputs
 
-    def _step(self, batch: np.ndarray) -> Floats:
-        """Return the standardised estimates from before the step."""
+    def _step(self, batch: np.ndarray) -> tuple[np.ndarray, Floats]:
+        """Return the batch in a new order, and its standardised estimates from before the step."""
+        # Neighbours of like size share their padding, which the loops then skip.
+        batch = batch[self._grains[batch].argsort()]
         (found, inputs), adam = self._forward(batch), self._next_adam()
         gradient = np.zeros_like(inputs[0][:, :1])
         share = 2 / max(self._known[batch].sum(), 1)
@@ -106,7 +106,7 @@ class PaperSteps:
             loops.add_gradients(*graph, *of_tables)
         for layer, of_table in zip((self._first, self._second), of_tables, strict=True):
             loops.update(*(table.ravel() for table in (*layer.state, of_table)), adam)
-        return found
+        return batch, found
 
     def _graph_layers(self, batch: np.ndarray, rows: Floats) -> Iterator[tuple[Any, ...]]:
         """Each point's arguments for `loops.embed`. `rows` are like the wide layer's inputs."""
@@ -125,7 +125,10 @@ class PaperSteps:
 
 
 class _Layer:
-    """A copy of a layer's weights and bias, and of their moments, as `paper_loops` takes them."""
+    """A copy of a layer's weights and bias, and of their moments, as `paper_loops` takes them.
+
+    Zeros pad the outputs to a `multiple`. They get no gradient, so they stay zero.
+    """
 
     def __init__(
         self, weight: Tensor, bias: Tensor, optimiser: Optimizer, multiple: int = 1
@@ -134,17 +137,16 @@ class _Layer:
         shape = 3, _rounded_up(self.inputs + 1, VECTOR), _rounded_up(self.outputs, multiple)
         tables = aligned_zeros(shape, np.dtype(np.float32))
         self.table, self.state = tables[0], tuple(tables)
-        self._copies = [
-            (theirs, torch.from_numpy(table[rows, : self.outputs].T))
-            for rows, one in ((slice(self.inputs), weight), (self.inputs, bias))
-            for table, theirs in zip(
-                tables, (one.data, *map(optimiser.state[one].get, MOMENTS)), strict=True
-            )
-        ]
+        self._copies: list[tuple[Tensor, Tensor]] = []
+        for one, rows in (weight, slice(self.inputs)), (bias, self.inputs):
+            originals = one.data, *(optimiser.state[one][name] for name in MOMENTS)
+            places = (torch.from_numpy(table[rows, : self.outputs].T) for table in tables)
+            self._copies += zip(originals, places, strict=True)
         for theirs, ours in self._copies:
             ours.copy_(theirs)
 
     def hand_back(self) -> None:
+        """Bring the model's and the optimiser's tensors up to date."""
         for theirs, ours in self._copies:
             theirs.copy_(ours)
 

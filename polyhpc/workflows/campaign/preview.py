@@ -10,7 +10,7 @@ from polyhpc.errors import PolyhpcError
 from polyhpc.execution.supervisor import Supervisor
 from polyhpc.execution.work import Work
 from polyhpc.support.machine import usable_cores
-from polyhpc.support.progress import duration, note
+from polyhpc.support.progress import duration, note, rough
 from polyhpc.workflows.campaign.cases import PlannedCase
 from polyhpc.workflows.campaign.plan import Plan
 
@@ -62,9 +62,8 @@ def _with_estimate(shown: Preview, todo: Plan, work: Work) -> Preview:
         return replace(shown, estimate=f"over {least:,.1f} {unit}; no case finished in that time")
     each_s = statistics.fmean(seconds)
     hours = each_s * work.ranks * cases / 3600
-    total = f"{hours:,.0f}" if hours >= 100 else f"{hours:.2g}"
-    each = duration(each_s) if each_s > 10 else f"{each_s:.2g} s"
-    estimate = f"{total} {unit}, from {len(seconds)} case(s) solved here in {each} each"
+    each = duration(each_s) if each_s > 10 else f"{rough(each_s)} s"
+    estimate = f"{rough(hours)} {unit}, from {len(seconds)} case(s) solved here in {each} each"
     shown = replace(shown, cases_timed=len(seconds), seconds_per_case=each_s)
     return replace(shown, core_hours=hours, estimate=estimate)
 
