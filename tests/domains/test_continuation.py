@@ -1,5 +1,6 @@
 """A step that starts from the last equilibrium gets the same labels, for less work."""
 
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -32,6 +33,26 @@ def test_a_label_does_not_depend_on_the_other_fields(fields, slopes, porosity, k
         expected, share = column(alone, name), 3e-3 if name in SLOPES else 1e-3
         assert column(among, name) == pytest.approx(expected, abs=share * abs(expected).max())
     assert column(among, "evaluations").sum() < 0.8 * column(alone, "evaluations").sum()
+
+
+def with_pores(grid, count, pores):
+    """Whole grains are pores, which leaves a weak skeleton."""
+    is_solid = np.random.default_rng(1).permutation(count).argsort() >= pores
+    return replace(grains(grid, count), phase=is_solid.astype(np.int32))
+
+
+@pytest.mark.parametrize("first", [0, 0.5])
+def test_a_slight_first_load_does_not_let_a_weak_skeleton_stop_early(first):
+    structure = with_pores((7, 6, 5), 20, pores=8)
+    among = solved(structure, np.arange(first, 10.1, 0.5).tolist())[-1:]
+    expected = column(solved(structure, [10]), "mean_strain")
+    assert column(among, "mean_strain") == pytest.approx(expected, abs=5e-4 * expected.max())
+
+
+@pytest.mark.parametrize("field", [5, 15])
+def test_a_solid_that_is_mostly_pores_converges_with_its_slopes(field):
+    [result] = solved(with_pores((9, 8, 7), 30, pores=15), [field], slopes=True)
+    assert result.converged
 
 
 def test_a_path_may_change_the_stress_and_come_back():

@@ -54,6 +54,7 @@ def equilibrate(state: State, step: LoadStep) -> list[Result]:
         limit = min(most_steps, _MOST_CONTINUED_STEPS + state.unknowns.first_updates)
         results = _newton(state, step, [1.0], limit, _CONTINUED_TOLERANCES)
         if all(result.converged for result in results):
+            state.unknowns.count_on()
             return results
         spent = max(result.evaluations for result in results)
     state.reset()

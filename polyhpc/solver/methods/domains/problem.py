@@ -31,8 +31,9 @@ _MILD_CURVATURE = 60
 _SMOOTHING_RATIO = 3
 # The penalty: in one solve, a voxel's excess compliance is at most this many times the medium's
 # compliance. More makes each solve longer, and saves solves only in a weak skeleton. So it
-# rises every so many updates. Past the last, rounding in float32 outweighs a soft voxel's stress.
-_PENALTIES, _UPDATES_AT_EACH = (150.0, 1e3, 1e4, 1e5), 15
+# rises every so many updates. The last is put off, since float32's rounding of a soft voxel's
+# stress can then keep the multiplier from settling.
+_PENALTIES, UPDATES_AT_EACH = (150.0, 1e3, 1e4, 1e4, 1e5), 15
 # A solution changes wholly once the exponent has changed by this number plus this share of itself.
 _LENGTH_EXPONENT, _LENGTH_SHARE = 3.0, 0.7
 # A start is extrapolated from this many. More would magnify errors that unsettle a soft magnet.
@@ -84,7 +85,7 @@ class DomainProblem:
 
     def mixtures(self, factor: float = 1.0, updates: int = 0) -> Mixtures:
         """Each material's constants at `factor` times its Ω, after `updates` of the multiplier."""
-        penalty = _PENALTIES[min(updates // _UPDATES_AT_EACH, len(_PENALTIES) - 1)]
+        penalty = _PENALTIES[min(updates // UPDATES_AT_EACH, len(_PENALTIES) - 1)]
         return self._mixtures(factor, penalty if self.rows == 9 else math.inf)
 
     def _mixtures_at(self, factor: float, penalty: float) -> Mixtures:

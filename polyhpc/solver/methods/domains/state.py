@@ -16,7 +16,7 @@ from polyhpc.physics import mixture
 from polyhpc.solver.methods.domains import extrapolation, formulas
 from polyhpc.solver.methods.domains.extrapolation import Sample
 from polyhpc.solver.methods.domains.interface import DomainBackend, Field
-from polyhpc.solver.methods.domains.problem import KEPT_EQUILIBRIA
+from polyhpc.solver.methods.domains.problem import KEPT_EQUILIBRIA, UPDATES_AT_EACH
 
 PerSlot = NDArray[Any]
 Applied = NDArray[np.float64]
@@ -33,6 +33,8 @@ _MOST_OVERSTATEMENT = 1e4
 _MOST_MULTIPLIER_CHANGE = 0.05
 # ... and its mean has less than this share left to go.
 _MULTIPLIER_TOLERANCE = 2e-3
+# From a near start, even a strong skeleton may need so many updates.
+_USUAL_CONTINUED_UPDATES = 2
 # The relative error of an equilibrium, which an extrapolation should not magnify.
 _ERROR, _ERROR_WITH_MULTIPLIER = 3e-4, 5e-3
 
@@ -48,6 +50,15 @@ class Unknowns:
     """How many updates that took from zero. A solve that continues from here counts on from it."""
     changes: list[PerSlot] = field(default_factory=list)
     """Of the multiplier's mean, at each update of the present solve."""
+
+    def count_on(self) -> None:
+        """After a solve that continued from another, add its updates to `first_updates`.
+
+        A slight load needs few from zero, however weak the skeleton. Left at that, later solves
+        would stop too soon. The count stops at the second penalty, since higher ones cost more.
+        """
+        counted = self.first_updates + len(self.changes) - _USUAL_CONTINUED_UPDATES
+        self.first_updates = max(self.first_updates, min(counted, UPDATES_AT_EACH))
 
 
 class State:
