@@ -23,6 +23,7 @@ from scipy.special import roots_legendre
 from polyhpc.physics import voxel
 from polyhpc.physics.voxel import Scalar
 
+# The directions in a patch. The CPU's loops take a patch as one block of `lanes.WIDTH`.
 PATCH = 16
 # A direction whose exponent lies this far under the largest is left out.
 NEGLIGIBLE = 10.0

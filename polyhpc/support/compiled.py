@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ _CONFIG: Any = numba.config
 _ROOT = _CONFIG.CACHE_DIR or Path(
     os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "polyhpc"
 )
+_CONFIGURING = threading.Lock()  # Numba's setting is global, and threads make kernels at once.
 
 
 def cached_compiler(*files: str) -> Callable[..., Any]:
@@ -23,11 +25,12 @@ def cached_compiler(*files: str) -> Callable[..., Any]:
     digest = hashlib.sha256(b"".join((_PACKAGE / name).read_bytes() for name in files))
 
     def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        users_folder = _CONFIG.CACHE_DIR
-        _CONFIG.CACHE_DIR = str(Path(_ROOT, f"kernels-{digest.hexdigest()[:12]}"))
-        try:
-            return numba.njit(cache=True, **options)(function)
-        finally:
-            _CONFIG.CACHE_DIR = users_folder
+        with _CONFIGURING:
+            users_folder = _CONFIG.CACHE_DIR
+            _CONFIG.CACHE_DIR = str(Path(_ROOT, f"kernels-{digest.hexdigest()[:12]}"))
+            try:
+                return numba.njit(cache=True, **options)(function)
+            finally:
+                _CONFIG.CACHE_DIR = users_folder
 
     return compiled

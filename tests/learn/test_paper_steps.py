@@ -55,7 +55,8 @@ def test_the_compiled_steps_are_those_of_autograd_and_adamw(store, keys):
 
     # The second time, both go on from the state of their optimiser.
     for epoch in [first], batches:
-        assert isinstance(steps := steps_for(model, ours, *data), PaperSteps)
+        steps = steps_for(model, ours, *data)
+        assert isinstance(steps, PaperSteps)
         (loss, *found), (expected_loss, *expected) = steps.epoch(epoch), reference.epoch(epoch)
         assert near(loss, expected_loss)
         assert near(errors(*found), errors(*expected))

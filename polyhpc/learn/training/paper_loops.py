@@ -5,6 +5,7 @@ rows in fours, which they keep in registers, and skip those that meet only paddi
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,8 @@ def train_dense(of_outputs: Floats, inputs: Floats, state: State, adam: Adam) ->
     return of_inputs * (inputs > 0)
 
 
-@_compiled  # Free to reorder these short sums, LLVM would vectorise them, at twice the time.
+# Free to reorder these short sums, LLVM would vectorise them, which is slower.
+@partial(_compiled, fastmath=False)
 def _smoothed(values: Floats, adjacency: Adjacency) -> Floats:
     """D^-1/2 (A + I) D^-1/2 times each row of `values` [features, grains]."""
     degrees, senders, scales = adjacency

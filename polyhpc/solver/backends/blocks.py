@@ -24,7 +24,7 @@ _LEAST_SPAN, _MOST_SPANS = 512, 64
 class Blocks:
     """Its fields are `lanes.blocked`, with voxels in C order.
 
-    The lanes past the last voxel have a zero quaternion and zero constants, so they add nothing.
+    The lanes past the last voxel have a zero quaternion, so they add nothing.
     """
 
     def __init__(self, grains: Grains) -> None:
