@@ -42,7 +42,8 @@ class PaperSteps:
         self._steps = int(optimiser.state[model.second_bias]["step"])
         self._first = _Layer(model.first.weight, model.first.bias, optimiser)
         self._second = _Layer(model.second.weight, model.second_bias, optimiser, multiple=4)
-        self._dense = [_Layer(one.weight, one.bias, optimiser) for one in model.dense[::2]]
+        linear = [one for one in model.dense if isinstance(one, torch.nn.Linear)]
+        self._dense = [_Layer(one.weight, one.bias, optimiser) for one in linear]
         self._validation = len(items) + np.argsort([len(item.x) for item in validation])
         items = [*items, *validation]
         # The points of a structure share its tensors, and so they share these arrays.
